@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# Tests work on small tensors, and run side by side.
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if "slow" in item.keywords])
+        items[:] = [item for item in items if "slow" not in item.keywords]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of reference material beside the checkout, which is not part of the project."""
+    if not SHARED.is_dir():
+        reason = "needs the reference material in ../shared"
+        (pytest.fail if os.environ.get("MONKEYRUN_REQUIRE_SHARED") else pytest.skip)(reason)
+    return SHARED
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
