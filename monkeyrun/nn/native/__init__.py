@@ -1,0 +1,5 @@
+"""The compiled CPU kernels."""
+
+
+def instruction_set() -> str | None:
+    return None
