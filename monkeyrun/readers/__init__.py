@@ -1,0 +1,1 @@
+"""Readers, which turn a list of files into the items of a series."""

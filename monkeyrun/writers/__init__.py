@@ -1,0 +1,1 @@
+"""Writers, which save the items of an output series."""
