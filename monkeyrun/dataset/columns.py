@@ -53,7 +53,7 @@ class TextColumn:
 
     def padded(self, rows: Integers, lookup: Integers, limit: int | None) -> Integers:
         """`lookup` of the first `limit` ids of each row, as (batch, time) padded with zeros."""
-        lengths = self.lengths[rows].clip(max=limit)
+        lengths = self.lengths[rows] if limit is None else self.lengths[rows].clip(max=limit)
         steps = np.arange(lengths.max(initial=0))
         real = steps < lengths[:, None]
         result = np.zeros(real.shape, np.int64)
@@ -93,4 +93,4 @@ def is_text(item: Any) -> bool:
 
 
 def _length(item: Any) -> int:
-    return len(item) if isinstance(item, Sized) and getattr(item, "ndim", 1) else 1
+    return len(item) if isinstance(item, Sized) and getattr(item, "ndim", None) != 0 else 1

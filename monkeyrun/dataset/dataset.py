@@ -206,7 +206,8 @@ class Dataset:
         return self._columns[series]
 
     def _stored(self, series: Sequence[str]) -> Table:
-        columns, sizes = {}, {}
+        columns: dict[str, Column] = {}
+        sizes: dict[str, int] = {}
         for name in series:
             if isinstance(self._get(name), DerivedSeries):
                 self._check_sizes(sizes)  # before a preprocessor trips over them

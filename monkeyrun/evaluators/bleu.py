@@ -48,7 +48,7 @@ class BLEUEvaluator(NgramEvaluator):
 
         metric = Metric(tokenize="none", force=True, max_ngram_order=self.n)
         streams = list(zip_longest(*map(self._alternatives, references)))
-        return metric.corpus_score(joined(self.prepared(hypotheses)), streams).score
+        return float(metric.corpus_score(joined(self.prepared(hypotheses)), streams).score)
 
     def _alternatives(self, tokens: Sequence[str]) -> list[str]:
         if self.separator is None:

@@ -29,7 +29,9 @@ class ChrFEvaluator(Evaluator):
         from sacrebleu.metrics.chrf import CHRF
 
         metric = CHRF(char_order=self.n, beta=self.beta)  # type: ignore[arg-type]
-        return metric.corpus_score(self._text(hypotheses), [self._text(references)]).score / 100
+        return (
+            float(metric.corpus_score(self._text(hypotheses), [self._text(references)]).score) / 100
+        )
 
     def _text(self, sentences: Sentences) -> list[str]:
         lines = joined(sentences)

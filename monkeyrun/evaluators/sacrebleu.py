@@ -40,7 +40,7 @@ class SacreBLEUEvaluator(Evaluator):
             smooth_value=self.smooth_value,
             effective_order=self.use_effective_order,
         )
-        return metric.corpus_score(joined(hypotheses), [joined(references)]).score
+        return float(metric.corpus_score(joined(hypotheses), [joined(references)]).score)
 
 
 SacreBLEU = SacreBLEUEvaluator("BLEU")

@@ -12,7 +12,7 @@ class TEREvaluator(Evaluator):
         from sacrebleu.metrics.ter import TER as Metric
 
         metric = Metric(case_sensitive=True)
-        return metric.corpus_score(joined(hypotheses), [joined(references)]).score / 100
+        return float(metric.corpus_score(joined(hypotheses), [joined(references)]).score) / 100
 
 
 TER = TEREvaluator()
