@@ -9,6 +9,8 @@ from functools import reduce
 import torch
 from torch import Tensor
 
+_ANY_ROWS = 2**31
+
 
 @dataclass(frozen=True, eq=False)
 class IndexedSlices:
@@ -32,10 +34,11 @@ class IndexedSlices:
     def coalesce(self) -> IndexedSlices:
         """The same sum with unique, sorted indices. Every run adds in the same order."""
         flat = flatten_nested_indexed_slices(self)
+        rows = _ANY_ROWS if flat.dense_shape is None else int(flat.dense_shape[0])
+        shape = (rows, *flat.values.shape[1:])
         # Coalescing sorts and then sums, where index_add would race on a GPU.
-        rows = None if flat.dense_shape is None else [int(size) for size in flat.dense_shape]
         sparse = torch.sparse_coo_tensor(
-            flat.indices[None].long(), flat.values, rows, check_invariants=False
+            flat.indices[None].long(), flat.values, shape, check_invariants=False
         ).coalesce()
         return IndexedSlices(sparse.values(), sparse.indices()[0], flat.dense_shape)
 

@@ -12,8 +12,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-import torch
 from torch import Tensor
+from torch._C._autograd import _get_sequence_nr
 from torch.autograd.graph import Node
 
 _thread = threading.local()
@@ -68,7 +68,7 @@ class Record:
         return self in recording()
 
     def start(self) -> None:
-        self._spans.append(range(torch.autograd._get_sequence_nr(), sys.maxsize))
+        self._spans.append(range(_get_sequence_nr(), sys.maxsize))
         for other in recording():
             other.shares_graph = self.shares_graph = True
         recording().append(self)
@@ -76,7 +76,7 @@ class Record:
     def stop(self) -> None:
         if self.active:
             recording().remove(self)
-            self._spans[-1] = range(self._spans[-1].start, torch.autograd._get_sequence_nr())
+            self._spans[-1] = range(self._spans[-1].start, _get_sequence_nr())
 
     def covers(self, node: Node) -> bool:
         """Whether the operation was recorded."""

@@ -1,0 +1,1 @@
+"""Preprocessors, which map one item, and postprocessors, which map a list of a runner's outputs."""
