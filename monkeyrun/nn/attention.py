@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 
 from monkeyrun.nn.checks import check_tensor
+from monkeyrun.nn.fused import fused
 from monkeyrun.nn.linear import linear
+from monkeyrun.nn.native import attention as native
+from monkeyrun.nn.native import library
 from monkeyrun.nn.precision import precision_of
 
 
@@ -48,7 +51,10 @@ def checked_memory(memory: Memory, batch: int, query_size: int, like: Tensor) ->
 
 def attend_projected(memory: Memory, queries: Tensor) -> tuple[Tensor, Tensor]:
     """`attend` for queries (batch, n, state) that have been through `query_weight`."""
-    return definition(memory, queries)
+    if not library.serves(queries):
+        return definition(memory, queries)
+    contexts, weights = fused(definition, native.kernel, memory, queries)
+    return contexts, weights
 
 
 def definition(memory: Memory, queries: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,80 +1,27 @@
-"""An attention decoder's recurrence: one step of it, and the whole teacher-forced loop."""
+"""An attention decoder's recurrence: the whole teacher-forced loop, and one step for search."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from monkeyrun.nn import attention
+from monkeyrun.nn import attention, decoder_step
 from monkeyrun.nn.attention import Memory, attend
 from monkeyrun.nn.cells import scale
+from monkeyrun.nn.checks import check_tensor
+from monkeyrun.nn.decoder_step import Decoder, DropoutMasks
 from monkeyrun.nn.dropout import draw_mask, global_seed
 from monkeyrun.nn.linear import linear
+from monkeyrun.nn.native import decoder as native
+from monkeyrun.nn.native import library
 from monkeyrun.nn.packing import Packing
 from monkeyrun.nn.precision import precision_of
-from monkeyrun.nn.rnn import FusedRNN, Step
+from monkeyrun.nn.rnn import FusedRNN
 
 __all__ = ["Memory", "attend", "attention_rnn", "attention_step"]
-
-Function = Callable[[Tensor], Tensor]
-
-
-class _Decoder(NamedTuple):
-    """A decoder's layers as functions."""
-
-    feeding: Function | None
-    cell: Step
-    conditional: Callable[[Tensor, Tensor], Tensor] | None
-    with_output: Callable[[Tensor, Tensor], Tensor]
-    drop_state: bool
-
-
-class _Masks(NamedTuple):
-    """Dropout's masks, each (tokens, size)."""
-
-    fed: Tensor | None
-    contexts: Tensor | None
-    output: Tensor | None
-
-
-def _step(
-    decoder: _Decoder, masks: _Masks, attend_fn: Function, x: Tensor, state: Tensor, fed: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The equations. `fed` is the previous step's contexts."""
-    if decoder.feeding is not None:
-        x = scale(decoder.feeding(torch.cat([x, fed], 1)), masks.fed)
-    query, state = decoder.cell(x, state)
-    contexts = attend_fn(query)
-    s = query if decoder.conditional is None else decoder.conditional(contexts, query)
-    output = scale(s, masks.output)
-    state = decoder.with_output(state, output if decoder.drop_state else s)
-    return output, scale(contexts, masks.contexts), state
-
-
-def attention_step(
-    embedded: Tensor,
-    state: Tensor,
-    previous_contexts: Tensor,
-    attend_fn: Function,
-    cell: FusedRNN,
-    *,
-    feeding: nn.Linear | None,
-    conditional: FusedRNN | None,
-    dropout: float,
-    drop_state: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """One step of `attention_rnn` with any attention: the output, the contexts and the state.
-
-    `attend_fn` maps queries (batch, output) to contexts as wide as `previous_contexts`.
-    """
-    batch, context_size = previous_contexts.shape
-    masks = _draw_masks(batch, context_size, cell, feeding, dropout)
-    decoder = _from_modules(batch, cell, feeding, conditional, drop_state)
-    return _step(decoder, masks, attend_fn, embedded, state, previous_contexts)
 
 
 def attention_rnn(
@@ -98,7 +45,7 @@ def attention_rnn(
         dropout: the probability of a zero in what is fed, in the contexts and in the outputs.
         drop_state: whether the next step starts from the output after dropout.
     """
-    like = cell.weights().weight_hh
+    like = cell.weight_hh_l0
     with precision_of(like) as cast:
         inputs, state = cast(inputs), cast(state)
         memories = [
@@ -106,13 +53,81 @@ def attention_rnn(
             for m in memories
         ]
         context_size = sum(memory.values.shape[2] for memory in memories)
+        _check(inputs, packing, state, cell, context_size, feeding, conditional)
         masks = _draw_masks(packing.tokens, context_size, cell, feeding, dropout)
         if feeding is None and conditional is None:
             queries = cell.run_packed(inputs, packing, state, masks.output if drop_state else None)
             contexts = _attend_packed(memories, queries, packing)
             return scale(queries, masks.output), scale(contexts, masks.contexts)
+        if library.serves(like) and _is_plain(cell) and _is_plain(conditional, with_c=False):
+            first = native.Cell(cell.rnn_mode, cell.weights())
+            second = (
+                native.Cell(conditional.rnn_mode, conditional.weights()) if conditional else None
+            )
+            feed = (feeding.weight, feeding.bias) if feeding else None
+            return native.run(
+                native.Job(inputs, state, memories, feed, first, second, masks, packing, drop_state)
+            )
         decoder = _from_modules(packing.batch, cell, feeding, conditional, drop_state)
-        return _loop(decoder, masks, cell, packing, inputs, state, memories)
+        return decoder_step.loop(decoder, masks, packing, inputs, state, memories)
+
+
+def attention_step(
+    embedded: Tensor,
+    state: Tensor,
+    previous_contexts: Tensor,
+    attend_fn: Callable[[Tensor], Tensor],
+    cell: FusedRNN,
+    *,
+    feeding: nn.Linear | None,
+    conditional: FusedRNN | None,
+    dropout: float,
+    drop_state: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """One step of `attention_rnn` with any attention: the output, the contexts and the state.
+
+    `attend_fn` maps queries (batch, output) to contexts as wide as `previous_contexts`.
+    """
+    batch, context_size = previous_contexts.shape
+    masks = _draw_masks(batch, context_size, cell, feeding, dropout)
+    decoder = _from_modules(batch, cell, feeding, conditional, drop_state)
+    return decoder_step.step(decoder, masks, attend_fn, embedded, state, previous_contexts)
+
+
+def _check(
+    inputs: Tensor,
+    packing: Packing,
+    state: Tensor,
+    cell: FusedRNN,
+    context_size: int,
+    feeding: nn.Linear | None,
+    conditional: FusedRNN | None,
+) -> None:
+    like = cell.weight_hh_l0
+    cell.check_step(state, packing.batch)
+    check_tensor("inputs", inputs, (packing.tokens, "input" if feeding else cell.input_size), like)
+    if feeding:
+        shape = (cell.input_size, inputs.shape[1] + context_size)
+        check_tensor("feeding.weight", feeding.weight, shape, like)
+        if feeding.bias is not None:
+            check_tensor("feeding.bias", feeding.bias, shape[:1], like)
+    if conditional:
+        sizes = (conditional.input_size, conditional.num_units, conditional.output_size)
+        if sizes != (context_size, cell.output_size, cell.output_size):
+            raise ValueError(
+                f"the conditional cell must take {context_size} inputs to {cell.output_size} "
+                f"units in one direction, but it is {conditional}"
+            )
+
+
+def _is_plain(cell: FusedRNN | None, with_c: bool = True) -> bool:
+    """Whether the compiled loop can run this cell."""
+    if cell is None:
+        return True
+    spec = cell.spec
+    options = (spec.num_proj, spec.layer_norm, spec.recurrent_dropout, spec.zoneout, spec.truncate)
+    fits = spec.num_layers == 1 and (with_c or spec.rnn_mode != "lstm")
+    return fits and not any(options) and spec.backend in ("auto", "native")
 
 
 def _attend_packed(memories: Sequence[Memory], queries: Tensor, packing: Packing) -> Tensor:
@@ -123,54 +138,22 @@ def _attend_packed(memories: Sequence[Memory], queries: Tensor, packing: Packing
     return contexts[0] if len(contexts) == 1 else torch.cat([queries[:, :0], *contexts], 1)
 
 
-def _loop(
-    decoder: _Decoder,
-    masks: _Masks,
-    cell: FusedRNN,
-    packing: Packing,
-    inputs: Tensor,
-    state: Tensor,
-    memories: Sequence[Memory],
-) -> tuple[Tensor, Tensor]:
-    """The definition: `_step` on the sequences that are still running."""
-    state = state[packing.order]
-    memories = [_select(memory, packing.order) for memory in memories]
-    fed = inputs.new_zeros(packing.batch, sum(memory.values.shape[2] for memory in memories))
-    outputs, contexts = [state[:0, : cell.output_size]], [fed[:0]]
-    for time, tokens in enumerate(packing.spans):
-        running = slice(tokens.stop - tokens.start)
-        state, fed = state[running], fed[running]
-        if cell.spec.truncate and time and time % cell.spec.truncate == 0:
-            state, fed = state.detach(), fed.detach()
-        step_masks = _Masks(*(mask if mask is None else mask[tokens] for mask in masks))
-        attend_fn = partial(_attend_all, [_select(memory, running) for memory in memories])
-        output, fed, state = _step(decoder, step_masks, attend_fn, inputs[tokens], state, fed)
-        outputs.append(output)
-        contexts.append(fed)
-    return torch.cat(outputs), torch.cat(contexts)
-
-
-def _select(memory: Memory, rows: Tensor | slice) -> Memory:
-    keys, values, mask, query_weight, score_weight = memory
-    return Memory(keys[rows], values[rows], mask[rows], query_weight, score_weight)
-
-
-def _attend_all(memories: Sequence[Memory], query: Tensor) -> Tensor:
-    projected = [(query @ memory.query_weight.T).unsqueeze(1) for memory in memories]
-    contexts = [attention.definition(m, q)[0] for m, q in zip(memories, projected, strict=True)]
-    return torch.cat([query[:, :0], *(context.squeeze(1) for context in contexts)], 1)
-
-
 def _from_modules(
     batch: int,
     cell: FusedRNN,
     feeding: nn.Linear | None,
     conditional: FusedRNN | None,
     drop_state: bool,
-) -> _Decoder:
-    feed = None if feeding is None else partial(linear, weight=feeding.weight, bias=feeding.bias)
-    condition = None if conditional is None else _from_query(conditional, batch)
-    return _Decoder(feed, cell.stepper(batch), condition, cell.with_output, drop_state)
+) -> Decoder:
+    return Decoder(
+        partial(linear, weight=feeding.weight, bias=feeding.bias) if feeding else None,
+        cell.stepper(batch),
+        cell.with_output,
+        _from_query(conditional, batch) if conditional else None,
+        drop_state,
+        cell.output_size,
+        cell.spec.truncate,
+    )
 
 
 def _from_query(conditional: FusedRNN, batch: int) -> Callable[[Tensor, Tensor], Tensor]:
@@ -180,11 +163,11 @@ def _from_query(conditional: FusedRNN, batch: int) -> Callable[[Tensor, Tensor],
 
 def _draw_masks(
     tokens: int, context_size: int, cell: FusedRNN, feeding: nn.Linear | None, rate: float
-) -> _Masks:
-    if rate == 0:
-        return _Masks(None, None, None)
-    like = cell.weights().weight_hh
-    sizes = (0 if feeding is None else cell.input_size, context_size, cell.output_size)
-    return _Masks(
-        *(draw_mask((tokens, n), rate, like, global_seed()) if n else None for n in sizes)
-    )
+) -> DropoutMasks:
+    def mask(size: int) -> Tensor | None:
+        if not (rate and size):
+            return None
+        return draw_mask((tokens, size), rate, cell.weight_hh_l0, global_seed())
+
+    fed_size = cell.input_size if feeding else 0
+    return DropoutMasks(mask(fed_size), mask(context_size), mask(cell.output_size))

@@ -39,7 +39,7 @@ class RNNParameters(nn.Module):
     def weights(self, layer: int = 0, direction: int = 0) -> Weights:
         """One block's tensors. They may have been replaced, so their shapes are checked here."""
         ending = suffix(layer, direction)
-        shapes = _shapes(self.spec, self.output_size if layer else self.input_size)
+        shapes = block_shapes(self.spec, self.output_size if layer else self.input_size)
         tensors = {name: getattr(self, name + ending) for name in shapes}
         for name, tensor in tensors.items():
             if tensor.shape != shapes[name]:
@@ -121,7 +121,8 @@ def empty_torch_rnn(spec: RNNSpec, input_size: int, layers: int, dropout: float)
     return module
 
 
-def _shapes(spec: RNNSpec, input_size: int) -> dict[str, tuple[int, ...]]:
+def block_shapes(spec: RNNSpec, input_size: int) -> dict[str, tuple[int, ...]]:
+    """The shapes of those `Weights` that one direction of one layer has."""
     rows = len(GATES[spec.rnn_mode]) * spec.num_units
     shapes: dict[str, tuple[int, ...]] = {
         "weight_ih": (rows, input_size),
@@ -138,7 +139,9 @@ def _shapes(spec: RNNSpec, input_size: int) -> dict[str, tuple[int, ...]]:
 
 def _initial_weights(spec: RNNSpec, input_size: int) -> Weights:
     """Glorot input blocks, orthogonal recurrent blocks, and an LSTM that starts by remembering."""
-    weights = Weights(**{name: torch.zeros(s) for name, s in _shapes(spec, input_size).items()})
+    weights = Weights(
+        **{name: torch.zeros(s) for name, s in block_shapes(spec, input_size).items()}
+    )
     for block in weights.weight_ih.split(spec.num_units):
         nn.init.xavier_uniform_(block)
     for block in weights.weight_hh.split(spec.num_units):

@@ -15,8 +15,9 @@ from monkeyrun.nn import backends
 from monkeyrun.nn.cells import Masks, State, Sweep, scale
 from monkeyrun.nn.checks import check_tensor
 from monkeyrun.nn.dropout import draw_mask, global_seed
+from monkeyrun.nn.gpu import cudnn
 from monkeyrun.nn.packing import Packing
-from monkeyrun.nn.parameters import RNNParameters
+from monkeyrun.nn.parameters import RNNParameters, beyond_torch
 from monkeyrun.nn.precision import precision_of
 from monkeyrun.nn.spec import Backend, Direction, InputMode, Mode, RNNSpec
 
@@ -67,6 +68,13 @@ class FusedRNN(RNNParameters):
         if name in _OPTIONS:
             raise AttributeError(f"{name} is fixed when a FusedRNN is made")
         super().__setattr__(name, value)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Moving to a device gives each weight new memory, so cuDNN's buffer is made again."""
+        super()._apply(fn, recurse)
+        if self._like.is_cuda and not beyond_torch(self.spec):
+            cudnn.flatten_parameters(self)
+        return self
 
     @classmethod
     def from_torch(cls, module: nn.RNNBase, backend: Backend = "auto") -> Self:
@@ -129,7 +137,10 @@ class FusedRNN(RNNParameters):
 
         `carry` (tokens, output) scales the last layer's h on its way to the next step.
         """
-        self.check_step(inputs, packing.tokens, state, packing.batch)
+        self.check_step(state, packing.batch)
+        check_tensor("inputs", inputs, (packing.tokens, self.input_size), self._like)
+        if carry is not None:
+            check_tensor("carry", carry, (packing.tokens, self.output_size), self._like)
         states = self._split(state.index_select(0, packing.order))
         return self._run(inputs, packing, states, carry)[0]
 
@@ -146,11 +157,10 @@ class FusedRNN(RNNParameters):
         end = self.spec.num_layers * self.output_size
         return torch.cat([state[:, : end - self.output_size], output, state[:, end:]], 1)
 
-    def check_step(self, inputs: Tensor, tokens: int | str, state: Tensor, batch: int) -> None:
-        """Raises unless a decoder can run this network on these inputs, from this state."""
+    def check_step(self, state: Tensor, batch: int) -> None:
+        """Raises unless a decoder can run this network from this state."""
         if self.spec.directions != 1:
             raise ValueError("a bidirectional RNN cannot run one step at a time")
-        check_tensor("inputs", inputs, (tokens, self.input_size), self._like)
         check_tensor("state", state, (batch, self.state_size), self._like)
 
     def _step(
@@ -158,15 +168,17 @@ class FusedRNN(RNNParameters):
     ) -> tuple[Tensor, Tensor]:
         with precision_of(self._like) as cast:
             inputs, state = cast(inputs), cast(state)
-            self.check_step(inputs, "batch", state, len(inputs))
+            check_tensor("inputs", inputs, ("batch", self.input_size), self._like)
             batch = len(inputs)
+            self.check_step(state, batch)
             backend = backends.choose(self.spec, inputs.device, inputs.dtype)
             held = held or self._recurrent_masks(batch)
             states = self._split(state)
             for layer, recurrent in enumerate(held):
                 masks = self._masks(recurrent if recurrent is None else recurrent[:batch], batch)
                 sweep = Sweep(self.weights(layer), masks, states[layer])
-                inputs, states[layer] = backend.step(self._drop_between(inputs, layer), sweep)
+                inputs = self._drop_between(inputs, layer)
+                inputs, states[layer] = backend.step(self.spec.rnn_mode, inputs, sweep)
             parts = [s.h for s in states] + [s.c for s in states if self._c_size]
             return inputs, torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
@@ -174,7 +186,7 @@ class FusedRNN(RNNParameters):
         self, inputs: Tensor, packing: Packing, states: list[State], carry: Tensor | None = None
     ) -> tuple[Tensor, list[State]]:
         spec = self.spec
-        backend = backends.choose(spec, inputs.device, inputs.dtype)
+        backend = backends.choose(spec, inputs.device, inputs.dtype, carry is not None)
         recurrent = self._recurrent_masks(packing.batch)
         finals: list[State] = []
         for layer in range(spec.num_layers):
@@ -184,7 +196,8 @@ class FusedRNN(RNNParameters):
                 masks = self._masks(recurrent[block], packing.tokens)
                 masks = masks._replace(carry=carry if layer == spec.num_layers - 1 else None)
                 sweeps.append(Sweep(self.weights(layer, direction), masks, states[block]))
-            inputs, final = backend.run_layer(packing, self._drop_between(inputs, layer), sweeps)
+            inputs = self._drop_between(inputs, layer)
+            inputs, final = backend.run_layer(spec.rnn_mode, spec.truncate, packing, inputs, sweeps)
             finals += final
         return inputs, finals
 

@@ -1,5 +1,5 @@
-"""The compiled CPU kernels."""
+"""The compiled CPU kernels, and the Python that allocates for them and calls them."""
 
+from monkeyrun.nn.native.library import instruction_set
 
-def instruction_set() -> str | None:
-    return None
+__all__ = ["instruction_set"]

@@ -1,0 +1,1 @@
+"""The CUDA back ends. None of this has run on a GPU: `docs/fused-rnn.md` says what is tested."""

@@ -1,0 +1,78 @@
+// Vectors as wide as the instruction set's registers, and the functions of them that cells need.
+#pragma once
+
+#include <cstdint>
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+namespace monkeyrun {
+
+using Index = std::int64_t;
+
+constexpr Index kLanes = LANES;
+using Vec = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Bits = std::uint32_t __attribute__((vector_size(sizeof(Vec))));
+typedef Vec UnalignedVec __attribute__((aligned(alignof(float))));
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+ALWAYS_INLINE Vec splat(float x) { return x - Vec{}; }
+ALWAYS_INLINE Vec load(const float* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
+ALWAYS_INLINE void store(float* to, Vec x) { *reinterpret_cast<UnalignedVec*>(to) = x; }
+
+// Both keep a NaN in x, so that a run that has diverged shows it.
+ALWAYS_INLINE Vec at_most(Vec x, Vec limit) { return limit < x ? limit : x; }
+ALWAYS_INLINE Vec at_least(Vec x, Vec limit) { return x < limit ? limit : x; }
+ALWAYS_INLINE Vec clamp(Vec x, float limit) {
+  return at_least(at_most(x, splat(limit)), splat(-limit));
+}
+
+ALWAYS_INLINE Vec mix(Vec a, Vec b, Vec share_of_b) { return a + share_of_b * (b - a); }
+
+ALWAYS_INLINE float sum(Vec x) {
+  float lanes[kLanes];
+  store(lanes, x);
+  for (Index half = kLanes / 2; half > 0; half /= 2) {
+    for (Index i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+  }
+  return lanes[0];
+}
+
+inline float largest(Vec x) {
+  float result = x[0];
+  for (Index i = 1; i < kLanes; ++i) result = result < x[i] ? x[i] : result;
+  return result;
+}
+
+// A minimax rational fit on [0, 9]. Unlike a formula in exp, it keeps its relative error near 0.
+// The fit passes 1 before x = 10, so the result saturates exactly and its slope there is zero.
+ALWAYS_INLINE Vec tanh(Vec x) {
+  x = clamp(x, 10);
+  const Vec s = x * x;
+  const Vec p = ((1.341982317e-8f * s + 2.066126341e-5f) * s + 3.498996125e-3f) * s + 0.1338398031f;
+  const Vec q = ((7.804729869e-7f * s + 3.291038454e-4f) * s + 2.589020655e-2f) * s + 0.4671730179f;
+  return clamp(x * (p * s + 1) / (q * s + 1), 1);
+}
+
+ALWAYS_INLINE Vec sigmoid(Vec x) { return 0.5f + 0.5f * tanh(0.5f * x); }
+
+// The derivatives, from the functions' values.
+ALWAYS_INLINE Vec tanh_slope(Vec y) { return 1 - y * y; }
+ALWAYS_INLINE Vec sigmoid_slope(Vec y) { return y - y * y; }
+
+// exp(x) for x <= 0, as 2^n exp(r) with a small r. Results too small to matter to a softmax are
+// zero, which keeps denormals out of the products that follow.
+ALWAYS_INLINE Vec exp_nonpositive(Vec x) {
+  constexpr float kLog2E = 1.44269504f, kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
+  constexpr float kRounder = 0x1.8p23f + 127;  // leaves n plus the exponent's bias in the low bits
+  constexpr float kNegligible = -64;
+  const Vec rounded = x * kLog2E + kRounder;
+  const Vec n = rounded - kRounder;
+  const Vec r = x - n * kLn2High - n * kLn2Low;
+  const Vec tail = ((r * (1.f / 720) + 1.f / 120) * r + 1.f / 24) * r + 1.f / 6;
+  const Vec series = ((tail * r + 0.5f) * r + 1) * r + 1;
+  const Vec power = reinterpret_cast<Vec>(reinterpret_cast<Bits>(rounded) << 23);
+  return x < kNegligible ? Vec{} : series * power;
+}
+
+}  // namespace monkeyrun
