@@ -181,17 +181,30 @@ def from_wordlist(
             word, tab, count = line.rpartition("\t") if "\t" in line else (line, "", "")
             if header != _SAVED_HEADER:  # our own files hold each token exactly
                 word = word.strip() or word
-            if bool(tab) != contains_frequencies or "\t" in word[1:]:
+                if not word or "\t" in word:
+                    raise _bad_entry(line, contains_frequencies, Location(path, number))
+            if bool(tab) != contains_frequencies:
                 raise _bad_entry(line, contains_frequencies, Location(path, number))
-            entries.setdefault(word, count.strip())
-    counted = all(count.isdecimal() for count in entries.values())
-    return _listed(path, entries, {w: int(n) for w, n in entries.items()} if counted else None)
+            entries.setdefault(word, count)
+    return _listed(path, entries, _counts(entries, path) if contains_frequencies else None)
 
 
 def _bad_entry(line: str, contains_frequencies: bool, where: Location) -> UserError:
     expected = "a word, a tab and a count" if contains_frequencies else "a word without a tab"
     fix = f"mend the line, or set contains_frequencies={not contains_frequencies}"
     return UserError(f"expected {expected}, found {line[:60]!r}", fix, where=where)
+
+
+def _counts(entries: Mapping[str, str], path: str) -> dict[str, int] | None:
+    """The second column, unless it holds something else, such as SentencePiece's scores."""
+    try:
+        numbers = {word: float(numeral) for word, numeral in entries.items()}
+    except ValueError as error:
+        log.warning("%s: a count is no number, so check the header and columns: %s", path, error)
+        return None
+    if all(number >= 0 and number.is_integer() for number in numbers.values()):
+        return {word: int(number) for word, number in numbers.items()}
+    return None
 
 
 def from_t2t_vocabulary(path: str, encoding: str = "utf-8") -> Vocabulary:

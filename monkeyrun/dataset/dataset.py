@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,11 @@ class Dataset:
         scheme = self._scheme(default)
         generator = np.random.default_rng([seed % 2**64, epoch])
         batches = self._streamed_epoch if self.streaming else self._stored_epoch
-        return islice(batches(scheme, generator), skip, None)
+        epoch_batches = batches(scheme, generator)
+        if (first := next(epoch_batches, None)) is None:
+            cause = f"the dataset {self.name} does not fill one batch"
+            raise UserError(cause, "use smaller batches, or drop_remainder=False")
+        return islice(chain([first], epoch_batches), skip, None)
 
     def batch_count(
         self, default: BatchingScheme | None, seed: int = 0, epoch: int = 0

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import csv
+import logging
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from monkeyrun.errors import Location, UserError, suggest
 from monkeyrun.files import MAX_LINE_LENGTH, read_lines
 from monkeyrun.readers.reader import FileReader, normalize
+
+log = logging.getLogger(__name__)
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -20,7 +23,7 @@ _EXCEL_DELIMITER = re.compile("sep=(.) *")
 _QUOTED = re.compile(r'\s*".*"\s*')
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TableReader(FileReader):
     """Reads the column with a number, counted from 1, or with a name in the header."""
 
@@ -31,6 +34,7 @@ class TableReader(FileReader):
     header: bool
     skip_rows: int
     tokenize: Callable[[str], list[str]]
+    _warned_of: set[str] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.column, int) and self.column < 1:
@@ -46,25 +50,45 @@ class TableReader(FileReader):
         return self.tokenize(text)
 
     def records(self, path: str) -> Iterator[tuple[int, list[str]]]:
+        rows = empty = first_empty = 0
+        for number, cell in self._cells(path):
+            tokens = self.tokenize(cell)
+            rows, empty = rows + 1, empty + (not tokens)
+            first_empty = first_empty or (0 if tokens else number)
+            yield number, tokens
+        if empty and path not in self._warned_of:
+            self._warned_of.add(path)
+            message = "%s:%d: column %s is empty, in %d of %d rows; pass any title with skip_rows"
+            log.warning(message, path, first_empty, self.column, empty, rows)
+
+    def _cells(self, path: str) -> Iterator[tuple[int, str]]:
         rows = (row for row in self._rows(path) if any(map(str.strip, row[1])))
         first_rows = list(islice(rows, _FIRST_ROWS))
         if not first_rows:
             return
         self._check_quoting(first_rows, path)
         top, index = self._find_column(first_rows, path)
-        has_header = self.header or isinstance(self.column, str)
-        # Where a cell may hold the delimiter, one too many means that its quotes are missing.
-        width = len(first_rows[top][1]) if has_header or self.quotechar else None
+        top_number, top_cells = first_rows[top]
+        width, has_header = len(top_cells), self.header or isinstance(self.column, str)
         for number, cells in chain(first_rows[top + has_header :], rows):
             if index >= len(cells):
                 raise self._missing_column(cells, Location(path, number))
-            if width and len(cells) > width and any(map(str.strip, cells[width:])):
+            if len(cells) > width and self._has_split_cell(cells, width, has_header):
                 raise UserError(
-                    f"the row has {len(cells)} cells, but line {first_rows[top][0]} has {width}",
-                    f"quote cells that hold {self.delimiter!r}, or pass a title with skip_rows",
+                    f"the row has {len(cells)} cells, but line {top_number} has {width}",
+                    self._other_delimiter(top_cells)
+                    or f"quote cells that hold {self.delimiter!r} and read them with csv_reader, "
+                    "or pass a title with skip_rows",
                     where=Location(path, number),
                 )
-            yield number, self.tokenize(cells[index])
+            yield number, cells[index]
+
+    def _has_split_cell(self, cells: list[str], width: int, has_header: bool) -> bool:
+        """Whether a row is too wide by mistake. Plain rows may end in optional columns."""
+        if has_header or self.quotechar:
+            return any(map(str.strip, cells[width:]))
+        opened = any(cell.startswith('"') and cell.count('"') == 1 for cell in cells[:width])
+        return opened and self.quotechar is None
 
     def _rows(self, path: str) -> Rows:
         lines = islice(read_lines(path, self.encoding), self.skip_rows, None)
@@ -116,7 +140,9 @@ class TableReader(FileReader):
                 cause = f"{count} columns are named {self.column}"
                 raise UserError(cause, "give the column's number", where=Location(path, number))
         number, cells = max(rows, key=lambda row: len(row[1]))
-        fix = self._other_delimiter(cells) or suggest(self.column, map(str.strip, cells))
+        if fix := self._other_delimiter(rows[0][1]):
+            number = rows[0][0]
+        fix = fix or suggest(self.column, map(str.strip, cells))
         raise UserError(f"no column is named {self.column}", fix, where=Location(path, number))
 
     def _missing_column(self, cells: list[str], where: Location) -> UserError:
