@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monkeyrun.errors import UserError, import_extra
+
+_shown_warnings: set[str] = set()
 
 
 class SpeechFeaturesPreprocessor:
@@ -41,6 +44,7 @@ class SpeechFeaturesPreprocessor:
         if delta_window < 1:
             raise UserError(f"delta_window is {delta_window}", "use 1 or more", key="delta_window")
         package = import_extra("python_speech_features", "audio")
+        logging.getLogger().addFilter(_is_no_repeat)
         self._features, self._delta = getattr(package, feature_type), package.delta
         self._delta_order, self._delta_window = delta_order, delta_window
         options: dict[str, Any] = {
@@ -75,3 +79,12 @@ class SpeechFeaturesPreprocessor:
         for _ in range(self._delta_order):
             blocks.append(self._delta(blocks[-1], self._delta_window))
         return np.concatenate(blocks, axis=1, dtype=np.float32)
+
+
+def _is_no_repeat(record: logging.LogRecord) -> bool:
+    """The package warns the root logger of too small an `nfft` for every file. Once is enough."""
+    if record.module != "sigproc":
+        return True
+    is_new = record.getMessage() not in _shown_warnings
+    _shown_warnings.add(record.getMessage())
+    return is_new

@@ -133,3 +133,11 @@ def test_speech_features(kind, size):
 def test_a_speech_option_that_would_do_nothing_is_refused():
     with pytest.raises(UserError, match="fbank has no numcep"):
         SpeechFeaturesPreprocessor("fbank", numcep=5)
+
+
+@pytest.mark.filterwarnings("ignore:The 'warn' function")
+def test_truncated_frames_are_reported_once(caplog):
+    extract = SpeechFeaturesPreprocessor(nfft=128)
+    for _ in range(3):
+        extract((8000, np.ones(800)))
+    assert caplog.text.count("greater than FFT size") == 1
