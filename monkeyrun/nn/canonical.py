@@ -115,7 +115,7 @@ def params_to_canonical(
     params = torch.as_tensor(params)
     if params.shape != (sum(sizes),):
         raise UserError(
-            f"this RNN has a flat buffer of {sum(sizes)} values, not of shape {tuple(params.shape)}",
+            f"expected a flat buffer of {sum(sizes)} values, got shape {tuple(params.shape)}",
             "check the sizes, rnn_mode, num_layers, direction, input_mode and num_proj",
         )
     pieces = zip(params.split(sizes), both, strict=True)

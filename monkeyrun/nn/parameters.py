@@ -1,9 +1,10 @@
-"""A recurrent network's parameters: their initial values, and their canonical and torch.nn forms."""
+"""A recurrent network's parameters: their initial values, canonical form and torch.nn form."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -48,7 +49,7 @@ class RNNParameters(nn.Module):
         return Weights(**tensors)
 
     def canonical_views(self) -> dict[str, Tensor]:
-        """Writable views of all parameters, a gate each: weights, biases, then layer norm's gains."""
+        """Writable views of all parameters, a gate each: weights, biases, then any gains."""
         every = (slot for group in slots(self.spec, self.input_size) for slot in group)
         return {slot.name: self._view(slot) for slot in every if slot.size}
 
@@ -102,12 +103,13 @@ def beyond_torch(spec: RNNSpec) -> list[str]:
 
 def empty_torch_rnn(spec: RNNSpec, input_size: int, layers: int, dropout: float) -> nn.RNNBase:
     """The matching `torch.nn` module, on the meta device."""
-    kind, particular = {
+    kinds: dict[str, tuple[Any, dict[str, Any]]] = {
         "lstm": (nn.LSTM, {"proj_size": spec.num_proj}),
         "gru": (nn.GRU, {}),
         "rnn_tanh": (nn.RNN, {"nonlinearity": "tanh"}),
         "rnn_relu": (nn.RNN, {"nonlinearity": "relu"}),
-    }[spec.rnn_mode]
+    }
+    kind, particular = kinds[spec.rnn_mode]
     module: nn.RNNBase = kind(
         input_size,
         spec.num_units,

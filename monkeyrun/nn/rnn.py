@@ -71,7 +71,7 @@ class FusedRNN(RNNParameters):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Moving to a device gives each weight new memory, so cuDNN's buffer is made again."""
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         if self._like.is_cuda and not beyond_torch(self.spec):
             cudnn.flatten_parameters(self)
         return self
@@ -123,11 +123,11 @@ class FusedRNN(RNNParameters):
             return packing.unpack(outputs, time), (h, c) if self._c_size else h
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """One time step: (batch, input) and (batch, state_size) to the output and the next state."""
+        """One time step: (batch, input) and (batch, state_size) to the output and a new state."""
         return self._step(None, inputs, state)
 
     def stepper(self, batch: int) -> Step:
-        """`step` with recurrent dropout's masks held, for sequences that leave from the last row."""
+        """`step` with recurrent dropout's masks held. Sequences may leave from the last row."""
         return partial(self._step, self._recurrent_masks(batch))
 
     def run_packed(

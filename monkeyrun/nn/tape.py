@@ -72,7 +72,7 @@ class Dense:
         return (self.y * self.normalized).sum(0)
 
     def _grouped(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(1, (len(self.weight) // self.group, self.group))
+        return rows.view(len(rows), len(self.weight) // self.group, self.group)
 
 
 class CellTape:

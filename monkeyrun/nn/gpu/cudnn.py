@@ -81,7 +81,7 @@ def _call(mode: Mode, packing: Packing, inputs: Tensor, sweeps: list[Sweep]) -> 
 
 
 def flatten_parameters(rnn: RNNParameters) -> None:
-    """Moves each layer's weights into one buffer in cuDNN's layout, which spares a copy per call."""
+    """Moves each layer's weights into one buffer in cuDNN's layout, to spare a copy per call."""
     for layer in range(rnn.spec.num_layers):
         input_size = rnn.output_size if layer else rnn.input_size
         borrower = empty_torch_rnn(rnn.spec, input_size, layers=1, dropout=0.0)

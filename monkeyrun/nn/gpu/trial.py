@@ -35,7 +35,7 @@ def _results(run_layer: Callable[..., Any], spec: RNNSpec, device: torch.device)
     generator = torch.Generator().manual_seed(0)
     packing = Packing(torch.tensor(_LENGTHS), device)
     c_size = spec.num_units if spec.rnn_mode == "lstm" else 0
-    leaves = []
+    leaves: list[Tensor] = []
 
     def noise(*shape: int) -> Tensor:
         return torch.rand(shape, generator=generator, dtype=torch.float32).to(device)

@@ -21,8 +21,8 @@ ALWAYS_INLINE Bits scramble(Bits x) {
 
 inline void draw_mask(const DropoutMask& job, Index threads) {
   constexpr Index kChunk = 4096;
-  const auto low = static_cast<std::uint32_t>(job.seed);
-  const auto high = static_cast<std::uint32_t>(job.seed >> 32);
+  const Bits low = scramble(Bits{} + static_cast<std::uint32_t>(job.seed));
+  const Bits high = scramble(low + static_cast<std::uint32_t>(job.seed >> 32));
   const auto threshold = static_cast<std::uint32_t>(job.rate * 0x1p32);
   const Vec kept = splat(static_cast<float>(1 / (1 - job.rate)));
   Bits lanes;

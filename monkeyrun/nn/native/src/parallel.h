@@ -66,7 +66,6 @@ class Scratch {
   float* operator[](Index row) const { return Matrix(*this)[row]; }
 
  private:
-  static constexpr Index kLineFloats = 16;
   struct alignas(kLineFloats * sizeof(float)) Line {
     float values[kLineFloats];
   };

@@ -7,7 +7,7 @@
 namespace monkeyrun {
 
 // The floats of a right factor that stay in the second-level cache while all rows pass them.
-constexpr Index kBlockSize = 48 * 1024;
+constexpr Index kBlockSize = 64 * 1024;
 
 inline Index block_columns(Index depth) {
   constexpr Index kPair = 2 * kPanelWidth;
@@ -20,19 +20,24 @@ class PackedWeight {
   PackedWeight(Factor weight, Index depth, Index columns, Index threads)
       : storage_(ceil_div(columns, kPanelWidth), depth * kPanelWidth),
         panels_{storage_[0], depth, columns} {
-    parallel_for(ceil_div(columns, kPanelWidth), 8 * depth * kPanelWidth, threads, [&](Index i) {
-      const Index first = i * kPanelWidth;
-      pack_panel<kPanelWidth>(weight.from(first, 0), columns - first, depth,
-                              storage_[0] + first * depth);
+    constexpr Index kGroup = 128;
+    parallel_for(ceil_div(columns, kGroup), 8 * depth * kGroup, threads, [&](Index group) {
+      const Index first = group * kGroup;
+      pack<kPanelWidth>(weight.from(first, 0), std::min(kGroup, columns - first), depth,
+                        storage_[0] + first * depth);
     });
   }
 
+  // A decoder's weights outgrow the second-level cache, so the rows that pass one block of them
+  // fetch the next. The two blocks share the room.
   void multiply(Index rows, Matrix x, Target target) const {
-    const Index width = block_columns(panels_.depth);
+    const Index width = block_columns(2 * panels_.depth), tiles = ceil_div(rows, kTileRows);
     for (Index column = 0; column < panels_.columns; column += width) {
+      const Panels block = panels_.slice(column, width);
+      const Panels next = panels_.slice(column + block.columns, width);
       for (Index row = 0; row < rows; row += kTileRows) {
-        multiply_rows(rows - row, {x[row], x.stride, 1}, panels_.slice(column, width),
-                      target.from(row, column));
+        multiply_rows(rows - row, {x[row], x.stride, 1},
+                      block.fetching(next, row / kTileRows, tiles), target.from(row, column));
       }
     }
   }
@@ -69,16 +74,13 @@ struct Product {
 };
 
 constexpr Index kBlockDepth = 256;
-constexpr Index kBlockRows = 8 * kTileRows;
+constexpr Index kBlockRows = 16 * kTileRows;
 
 // A few rows times packed panels. A transposed left factor is packed too, for it has a cache line
 // per depth, and often all of them in the same cache set.
 inline void multiply_block_rows(const Product& part, Panels panels, float* tiles) {
   const bool packed = part.left.depth_stride != 1;
-  for (Index row = 0; packed && row < part.rows; row += kTileRows) {
-    pack_panel<kTileRows>(part.left.from(row, 0), part.rows - row, part.depth,
-                          tiles + row * part.depth);
-  }
+  if (packed) pack<kTileRows>(part.left, part.rows, part.depth, tiles);
   for (Index row = 0; row < part.rows; row += kTileRows) {
     const Factor left =
         packed ? Factor{tiles + row * part.depth, 1, kTileRows} : part.left.from(row, 0);
@@ -87,10 +89,7 @@ inline void multiply_block_rows(const Product& part, Panels panels, float* tiles
 }
 
 inline void multiply_block(const Product& block, float* panels, float* tiles) {
-  for (Index column = 0; column < block.columns; column += kPanelWidth) {
-    pack_panel<kPanelWidth>(block.right.from(column, 0), block.columns - column, block.depth,
-                            panels + column * block.depth);
-  }
+  pack<kPanelWidth>(block.right, block.columns, block.depth, panels);
   for (Index row = 0; row < block.rows; row += kBlockRows) {
     multiply_block_rows(block.with_rows(row, kBlockRows), {panels, block.depth, block.columns},
                         tiles);

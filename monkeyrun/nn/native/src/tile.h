@@ -1,10 +1,8 @@
-// The innermost loop of every matrix product, and the packed form in which it reads its operand.
+// The innermost loop of every matrix product.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
-
 #include "matrix.h"
+#include "pack.h"
 
 namespace monkeyrun {
 
@@ -13,62 +11,26 @@ constexpr Index kTileRows = 6;
 constexpr Index kPanelVectors = kLanes == 16 ? 4 : 2;
 constexpr Index kPanelWidth = kPanelVectors * kLanes;
 
-// A product's factor, by its own index (the left one's row, the right one's column) and by the
-// depth, which is the index summed over.
-struct Factor {
-  const float* data;
-  Index stride, depth_stride;
-
-  Factor from(Index index, Index depth) const {
-    return {data + index * stride + depth * depth_stride, stride, depth_stride};
-  }
-};
-
-// Copies a 4 by 4 block, transposed. Compilers make eight shuffles of this.
-ALWAYS_INLINE void transpose_block(const float* from, Index stride, float* to, Index to_stride) {
-  typedef float Quad __attribute__((vector_size(4 * sizeof(float)), aligned(alignof(float))));
-  const auto low = [](Quad a, Quad b) { return Quad{a[0], b[0], a[1], b[1]}; };
-  const auto high = [](Quad a, Quad b) { return Quad{a[2], b[2], a[3], b[3]}; };
-  const auto in = [=](Index i) -> Quad {
-    return *reinterpret_cast<const Quad*>(from + i * stride);
-  };
-  const auto out = [=](Index i, Quad x) { *reinterpret_cast<Quad*>(to + i * to_stride) = x; };
-  const Quad a = low(in(0), in(2)), b = low(in(1), in(3));
-  const Quad c = high(in(0), in(2)), d = high(in(1), in(3));
-  out(0, low(a, b));
-  out(1, high(a, b));
-  out(2, low(c, d));
-  out(3, high(c, d));
-}
-
-// Lays `count` indices of a factor out as a panel (depth, kWidth), filled up with zeros.
-template <Index kWidth>
-void pack_panel(Factor factor, Index count, Index depth, float* panel) {
-  Index k = 0;
-  if (count >= kWidth && factor.stride == 1) {
-    for (; k < depth; ++k) {
-      std::memcpy(panel + k * kWidth, factor.from(0, k).data, kWidth * sizeof(float));
-    }
-  } else if (count >= kWidth && factor.depth_stride == 1 && kWidth % 4 == 0) {
-    for (; k + 4 <= depth; k += 4) {
-      for (Index i = 0; i < kWidth; i += 4) {
-        transpose_block(factor.from(i, k).data, factor.stride, panel + k * kWidth + i, kWidth);
-      }
-    }
-  }
-  for (; k < depth; ++k) {
-    for (Index i = 0; i < kWidth; ++i)
-      panel[k * kWidth + i] = i < count ? *factor.from(i, k).data : 0;
-  }
-}
-
 // A right factor as consecutive panels (depth, kPanelWidth).
 struct Panels {
   const float* data;
   Index depth, columns;
 
+  // While these are read, other floats come into the cache: `pace` of them per row of a panel.
+  const float* upcoming = data;
+  Index pace = 0;
+
   Panels slice(Index first, Index count) const {
-    return {data + first * depth, depth, std::min(count, columns - first)};
+    return {data + first * depth, depth, std::min(count, columns - first),
+            upcoming + first / kPanelWidth * depth * pace, pace};
+  }
+
+  // The same panels, fetching one of `parts` parts of `next`.
+  Panels fetching(Panels next, Index part, Index parts) const {
+    const Index share = ceil_div(kPanelWidth, parts), size = next.depth * next.columns;
+    const Index needed = ceil_div(columns, kPanelWidth) * depth * share;
+    if (needed > size) return *this;
+    return {data, depth, columns, next.data + std::min(part * size / parts, size - needed), share};
   }
 };
 
@@ -86,9 +48,11 @@ template <Index kRows, Index kCount>
 ALWAYS_INLINE void multiply_tile(Factor left, Panels right, Target target) {
   constexpr Index kVectors = kCount * kPanelVectors;
   const Index panel_size = right.depth * kPanelWidth;
+  for (Index i = 0; i < kRows; ++i) prefetch(target.to[i], kVectors * kLanes);
   Vec sums[kRows][kVectors] = {};
 #pragma GCC unroll 4
   for (Index k = 0; k < right.depth; ++k) {
+    __builtin_prefetch(right.upcoming + k * right.pace, 0, 2);
 #pragma GCC unroll 8
     for (Index i = 0; i < kRows; ++i) {
       const Vec x = splat(*left.from(i, k).data);

@@ -3,12 +3,17 @@
 
 #include <cstdint>
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 namespace monkeyrun {
 
 using Index = std::int64_t;
 
+constexpr Index kLineFloats = 16;  // in a cache line
 constexpr Index kLanes = LANES;
 using Vec = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Bits = std::uint32_t __attribute__((vector_size(sizeof(Vec))));
@@ -20,9 +25,19 @@ ALWAYS_INLINE Vec splat(float x) { return x - Vec{}; }
 ALWAYS_INLINE Vec load(const float* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
 ALWAYS_INLINE void store(float* to, Vec x) { *reinterpret_cast<UnalignedVec*>(to) = x; }
 
+ALWAYS_INLINE void prefetch(const float* first, Index count) {
+  for (Index i = 0; i < count; i += kLineFloats) __builtin_prefetch(first + i);
+}
+
 // Both keep a NaN in x, so that a run that has diverged shows it.
+#if defined(__AVX2__) && LANES == 8  // GCC would make a comparison and a slow blend of each
+ALWAYS_INLINE Vec at_most(Vec x, Vec limit) { return _mm256_min_ps(limit, x); }
+ALWAYS_INLINE Vec at_least(Vec x, Vec limit) { return _mm256_max_ps(limit, x); }
+#else
 ALWAYS_INLINE Vec at_most(Vec x, Vec limit) { return limit < x ? limit : x; }
 ALWAYS_INLINE Vec at_least(Vec x, Vec limit) { return x < limit ? limit : x; }
+#endif
+
 ALWAYS_INLINE Vec clamp(Vec x, float limit) {
   return at_least(at_most(x, splat(limit)), splat(-limit));
 }
