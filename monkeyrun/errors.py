@@ -53,6 +53,16 @@ class RunError(RuntimeError):
     """The run itself failed, for example by diverging: exit status 1."""
 
 
+class Stopped(Exception):
+    """Training has saved its state and stopped, as a signal asked: exit status 128 + signal."""
+
+    def __init__(self, signal: int, step: int) -> None:
+        super().__init__(
+            f"stopped and saved at step {step}: the same command with --resume goes on"
+        )
+        self.signal = signal
+
+
 def raise_all(errors: Iterable[UserError]) -> None:
     """Raises the errors, if there are any, each once."""
     flat = (e for error in errors for e in getattr(error, "errors", [error]))
