@@ -1,0 +1,1 @@
+"""The INI language: its syntax, and the building of objects from its sections."""
