@@ -1,0 +1,1 @@
+"""The interfaces between parts, the input sequences, and the views."""

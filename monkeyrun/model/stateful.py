@@ -1,0 +1,98 @@
+"""The five interfaces through which one part reads another.
+
+Masks are float32 ones and zeros. Where a mask is zero, the states may hold any finite value.
+"""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from monkeyrun.graph import Part, Run, once_per_batch
+from monkeyrun.nn.packing import Packing
+from monkeyrun.nn.transformer import Ragged
+
+
+class Stateful(Part, ABC):
+    """One vector of `output_size` numbers for each example."""
+
+    output_size: int
+
+    @abstractmethod
+    def output(self, run: Run) -> Tensor:
+        """(batch, output_size)"""
+
+
+class TemporalStateful(Part, ABC):
+    """A sequence of vectors of `dimension` numbers for each example."""
+
+    dimension: int
+
+    @abstractmethod
+    def temporal_states(self, run: Run) -> Tensor:
+        """(batch, time, dimension)"""
+
+    @abstractmethod
+    def temporal_mask(self, run: Run) -> Tensor:
+        """(batch, time)"""
+
+    @once_per_batch
+    def lengths(self, run: Run) -> Tensor:
+        """(batch,) on the CPU. A part that knows them overrides this, which waits for the GPU."""
+        mask = self.temporal_mask(run).cpu()
+        return (mask.long() * torch.arange(1, mask.shape[1] + 1)).amax(1)
+
+    @once_per_batch
+    def layout(self, run: Run) -> Ragged:
+        """Packs the states' real positions into rows, and back."""
+        return Ragged(Packing(self.lengths(run), run.device), self.temporal_mask(run).shape[1])
+
+
+class SpatialStateful(Part, ABC):
+    """A grid of vectors of `dimension` numbers for each example."""
+
+    dimension: int
+
+    @abstractmethod
+    def spatial_states(self, run: Run) -> Tensor:
+        """(batch, height, width, dimension)"""
+
+    @abstractmethod
+    def spatial_mask(self, run: Run) -> Tensor:
+        """(batch, height, width)"""
+
+
+class TemporalStatefulWithOutput(Stateful, TemporalStateful):
+    """A sequence, and one vector for the whole of it."""
+
+
+class SpatialStatefulWithOutput(Stateful, SpatialStateful):
+    """A grid, and one vector for the whole of it."""
+
+
+class AlignedWithInput(TemporalStateful):
+    """A sequence with one state for each position of its `input_sequence`."""
+
+    input_sequence: TemporalStateful
+
+    def temporal_mask(self, run: Run) -> Tensor:
+        return self.input_sequence.temporal_mask(run)
+
+    def lengths(self, run: Run) -> Tensor:
+        return self.input_sequence.lengths(run)
+
+    def layout(self, run: Run) -> Ragged:
+        return self.input_sequence.layout(run)
+
+
+Attendable = TemporalStateful | SpatialStateful
+
+
+def as_sequence(part: Attendable, run: Run) -> tuple[Tensor, Tensor, Ragged]:
+    """The states, mask and layout of a sequence, or of a grid read row by row."""
+    if isinstance(part, TemporalStateful):
+        return part.temporal_states(run), part.temporal_mask(run), part.layout(run)
+    mask = part.spatial_mask(run).flatten(1)
+    batch, cells = mask.shape
+    layout = Ragged(Packing(torch.full((batch,), cells), run.device), cells)
+    return part.spatial_states(run).flatten(1, 2), mask, layout
