@@ -1,0 +1,106 @@
+"""torch's optimizers, driven by explicit gradients, schedules and per-part rates."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from monkeyrun.autodiff import IndexedSlices
+from monkeyrun.errors import UserError
+from monkeyrun.graph.part import OptimizerFactory
+from monkeyrun.trainers.gradients import Gradient
+
+_IMPLEMENTATION_KEYS = {"fused", "foreach", "differentiable", "capturable"}
+
+
+class Optimizer:
+    """The state of one optimizer section, for whichever trainers and parts name it."""
+
+    def __init__(self, factory: OptimizerFactory) -> None:
+        self._factory = factory
+        self._given = getattr(factory, "keywords", {})
+        self._names: dict[Tensor, str] = {}
+        self._scales: dict[float, list[Tensor]] = {}
+        self._built: torch.optim.Optimizer | None = None
+
+    def manage(self, name: str, parameter: nn.Parameter, rate_scale: float) -> None:
+        if parameter not in self._names:
+            self._names[parameter] = name
+            self._scales.setdefault(rate_scale, []).append(parameter)
+
+    @property
+    def _torch(self) -> torch.optim.Optimizer:
+        if self._built is None:
+            self._built = self._build()
+        return self._built
+
+    def _build(self) -> torch.optim.Optimizer:
+        options: dict[str, Any] = {"lr": 1.0} if callable(self._given.get("lr")) else {}
+        can_fuse = "fused" in inspect.signature(self._factory).parameters
+        if can_fuse and _IMPLEMENTATION_KEYS.isdisjoint(self._given):
+            # Of the fused optimizers, Adagrad alone lacks a GPU kernel in some releases.
+            is_adagrad = getattr(self._factory, "func", None) is torch.optim.Adagrad
+            options["fused"] = not is_adagrad
+        try:
+            return self._factory([{"params": p} for p in self._scales.values()], **options)
+        except (ValueError, TypeError) as error:
+            raise UserError(f"the optimizer cannot be made: {error}", "mend its section") from error
+
+    def check(self) -> None:
+        """Raises now what would otherwise stop the first update."""
+        closure = inspect.signature(self._torch.step).parameters.get("closure")
+        needs_closure = closure is not None and closure.default is closure.empty
+        if needs_closure or isinstance(self._torch, torch.optim.SparseAdam):
+            raise UserError(
+                f"{type(self._torch).__name__} cannot update from one dense gradient",
+                "use another optimizer; each of them is lazy where sparse_gradients is set",
+            )
+
+    def rate(self, step: int) -> float:
+        """The learning rate of the update that follows `step` others."""
+        rate = self._given.get("lr", self._torch.defaults.get("lr"))
+        return float(rate(step) if callable(rate) else rate)
+
+    def apply(self, gradients: Mapping[Tensor, Gradient], step: int) -> None:
+        """Updates the parameters that have a gradient, and no others."""
+        for scale, group in zip(self._scales, self._torch.param_groups, strict=True):
+            group["lr"] = self.rate(step) * scale
+        with ExitStack() as stack:
+            for parameter, gradient in gradients.items():
+                if isinstance(gradient, Tensor):
+                    parameter.grad = gradient
+                elif self._torch.state.get(parameter) is None:  # its state is made at full size
+                    parameter.grad = gradient.to_dense()
+                else:
+                    stack.enter_context(self._narrowed(parameter, gradient))
+            self._torch.step()
+            for parameter in gradients:
+                parameter.grad = None
+                self._torch.state.setdefault(parameter, {})
+
+    @contextmanager
+    def _narrowed(self, parameter: Tensor, gradient: IndexedSlices) -> Iterator[None]:
+        """Shows the optimizer only the touched rows of a table and of its state: a lazy update."""
+        rows, table, state = gradient.indices, parameter.data, self._torch.state[parameter]
+        by_row = {k: v for k, v in state.items() if getattr(v, "shape", ())[:1] == table.shape[:1]}
+        state.update({key: whole[rows] for key, whole in by_row.items()})
+        parameter.data, parameter.grad = table[rows], gradient.values.contiguous()
+        try:
+            yield
+        finally:
+            parameter.data = table.index_copy_(0, rows, parameter.data)
+            state.update({k: whole.index_copy_(0, rows, state[k]) for k, whole in by_row.items()})
+
+    def state_dict(self) -> dict[str, Any]:
+        """Each parameter's state by its name. Rates and the like always come from the INI."""
+        return {self._names[parameter]: dict(own) for parameter, own in self._torch.state.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        names = [self._names[p] for group in self._torch.param_groups for p in group["params"]]
+        by_index = {index: state[name] for index, name in enumerate(names) if name in state}
+        self._torch.load_state_dict(self._torch.state_dict() | {"state": by_index})
