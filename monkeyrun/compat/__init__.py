@@ -1,0 +1,1 @@
+"""All that is particular to Neural Monkey and TensorFlow: their spellings and checkpoints."""
