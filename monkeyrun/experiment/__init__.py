@@ -1,0 +1,1 @@
+"""From an INI file to a model that is trained, or one that has been."""

@@ -1,0 +1,228 @@
+"""`monkeyrun train`, from the configuration to the test scores."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from monkeyrun.config.builder import Assets
+from monkeyrun.config.values import render
+from monkeyrun.config.variables import timestamp
+from monkeyrun.errors import UserError
+from monkeyrun.experiment import changes, logs
+from monkeyrun.experiment.configuration import Configuration, Overrides
+from monkeyrun.experiment.preparation import Preparation, check_text
+from monkeyrun.files import write_atomically, write_text
+from monkeyrun.trainers.group import Group
+from monkeyrun.training import machine
+from monkeyrun.training.board import write_embeddings
+from monkeyrun.training.directory import OutputDirectory
+from monkeyrun.training.evaluation import Evaluation, write_outputs
+from monkeyrun.training.loop import Loop
+from monkeyrun.training.reporter import Reporter
+from monkeyrun.training.settings import listed
+from monkeyrun.training.signals import deferring_signals
+from monkeyrun.training.validation import dataset_tag, parts_to_save
+from monkeyrun.training.weights import Checkpoint, save_weights, weights_path
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command's flags."""
+
+    overwrite: bool = False
+    resume: bool = False
+    only_init: bool = False
+    device: str = "cpu"
+    threads: int | None = None
+
+
+def train(path: str, overrides: Overrides, options: Options) -> None:
+    device = machine.choose_device(options.device)
+    with machine.joined_processes(device) as group, ExitStack() as stack:
+        log_file = stack.enter_context(logs.LogFile(quiet=not group.leads))
+        configuration = Configuration.read(path, overrides, group.from_leader(timestamp()))
+        Job(configuration, options, device, group, stack, log_file).run()
+
+
+class Job:
+    """One attempt at a run. Nothing in the directory changes until all checks have passed."""
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        options: Options,
+        device: torch.device,
+        group: Group,
+        stack: ExitStack,
+        log_file: logs.LogFile,
+    ) -> None:
+        self.configuration = configuration
+        self.options = options
+        self.device = device
+        self.group = group
+        self.stack = stack
+        self.log_file = log_file
+        self.directory = OutputDirectory(str(configuration.main.get("output")))
+
+    def run(self) -> None:
+        configuration, directory = self.configuration, self.directory
+        resuming = self._on_leader(lambda: self.options.resume and directory.has_state())
+        stored = directory.stored_assets() if resuming else Assets()
+        builder = check_text(configuration, stored, resuming=resuming)
+        self._on_leader(self._claim_directory)
+        if self.options.only_init:
+            self._on_leader(self._init_only)
+            return
+        state = self._on_leader(directory.load_state) if resuming else None
+        if state is not None:
+            changes.check_changes(
+                configuration, state["identity"], changes.identity(configuration, {})
+            )
+        threads = self.options.threads or configuration.main.get("num_threads")
+        machine.use_threads(threads if isinstance(threads, int) else None)
+
+        prepared = Preparation(configuration, builder, self.device, self.group)
+        data = prepared.fingerprints()
+        identity = changes.identity(configuration, data)
+        if state is None:
+            prepared.warm_start()
+        else:
+            changes.check_changes(configuration, state["identity"], identity)
+            changes.log_changes(state["identity"], identity)
+        prepared.read_data(streams_too=False)
+        self.group.add([0])  # all have read what the old run held
+        self._on_leader(lambda: self._open_directory(prepared, data, resuming))
+        self._train(prepared, identity, state)
+
+    def _on_leader(self, action: Callable[[], T]) -> T:
+        """Does something in one process, and gives all of them its result or its error."""
+        outcome: tuple[Any, str | None] = None, None
+        if self.group.size == 1:
+            return action()
+        if self.group.leads:
+            try:
+                outcome = action(), None
+            except UserError as error:
+                outcome = None, str(error)
+        result, message = self.group.from_leader(outcome)
+        if message is not None:
+            raise UserError(message)
+        return result  # type: ignore[no-any-return]
+
+    def _claim_directory(self) -> None:
+        directory, options, main = self.directory, self.options, self.configuration.main
+        try:
+            self.stack.enter_context(directory.locked())
+        except UserError as error:
+            raise main.error("output", error.cause, error.fix) from None
+        if options.resume and directory.has_state():
+            return
+        # What was killed before its first save is resumed by starting it again.
+        unfinished = directory.manifest.exists() and not weights_path(directory.final).exists()
+        if options.resume and directory.has_run() and not unfinished:
+            cause = f"the model in {directory.path} has no state to resume from"
+            raise main.error("output", cause, "start from its weights with initial_variables")
+        may_replace = options.resume or options.overwrite or main.get("overwrite_output_dir")
+        if directory.has_run() and not may_replace:
+            fix = "continue it with --resume, or set it aside and start afresh with -f"
+            raise main.error("output", f"{directory.path} already holds a run", fix)
+
+    def _init_only(self) -> None:
+        if not (self.options.resume and self.directory.has_state()):
+            original = self.configuration.path.read_bytes()
+            self.directory.set_run_aside()
+            self._write_configuration(original)
+
+    def _open_directory(self, prepared: Preparation, data: dict[str, Any], resuming: bool) -> None:
+        directory, assets = self.directory, prepared.experiment.builder.assets
+        # These may lie in the run that is about to move.
+        original = self.configuration.path.read_bytes()
+        contents = {name: Path(path).read_bytes() for name, path in assets.files.items()}
+        if not resuming:
+            outputs = (path for d in prepared.scored for path, _ in d.outputs.values())
+            directory.set_run_aside(outputs)
+        self._write_configuration(original)
+        directory.write_manifest(assets, contents, data)
+        self.log_file.open(directory.path / "experiment.log")
+
+    def _write_configuration(self, original: bytes) -> None:
+        folder = self.directory.path
+        with write_atomically(folder / "original.ini") as file:
+            file.write(original)
+        write_text(folder / "experiment.ini", self.configuration.written.render())
+        write_text(folder / "resolved.ini", self.configuration.resolved.render())
+        write_text(folder / "args", shlex.join(["monkeyrun", *sys.argv[1:]]) + "\n")
+
+    def _train(
+        self, prepared: Preparation, identity: dict[str, Any], state: dict[str, Any] | None
+    ) -> None:
+        settings, directory = prepared.settings, self.directory
+        reporter = None
+        if self.group.leads:
+            records = None if state is None else state["reporter"]
+            reporter = self.stack.enter_context(closing(Reporter(directory.path, records)))
+
+        def save(state: dict[str, Any]) -> None:
+            directory.save_state(state | {"identity": identity})
+
+        loop = Loop(settings, prepared.train_dataset, prepared.rig, reporter, save)
+        logs.introduce(prepared, self.group.size)
+        if state is not None:
+            loop.load_state_dict(state)
+            state.clear()
+            log.info("resuming after step %d", loop.step)
+        elif reporter is not None:
+            tags = ["train/loss"] + [f"val/{metric.key}" for metric in settings.metrics]
+            reporter.board.hyperparameters(self._hyperparameters(), tags)
+        with deferring_signals() as stop:
+            loop.run(stop)
+            self._on_leader(lambda: self._save_final(prepared, loop.step))
+        self._test(prepared, loop)
+
+    def _hyperparameters(self) -> dict[str, Any]:
+        return {
+            f"{section.name}.{key}": (
+                entry.value if type(entry.value) in (bool, int, float, str) else render(entry.value)
+            )
+            for section in self.configuration.resolved
+            for key, entry in section.entries.items()
+        }
+
+    def _save_final(self, prepared: Preparation, step: int) -> None:
+        model, settings = prepared.experiment.model, prepared.settings
+        save_weights(model, self.directory.final, step=step)
+        if not settings.val_dataset:  # there was never a best score to save them at
+            for prefix, parts in parts_to_save(model).items():
+                save_weights(model, prefix, parts, step=step)
+        if settings.visualize_embeddings:
+            write_embeddings(self.directory.path, settings.visualize_embeddings)
+
+    def _test(self, prepared: Preparation, loop: Loop) -> None:
+        experiment, settings = prepared.experiment, prepared.settings
+        checkpoints = loop.validation.checkpoints
+        best = self.group.from_leader(checkpoints and checkpoints.best)
+        prefix = best.prefix if best else self.directory.final
+        datasets = listed(settings.test_datasets)
+        if datasets:
+            Checkpoint.read(prefix, experiment.model).load(experiment.model)
+        for index, dataset in enumerate(datasets):
+            results = Evaluation([experiment.member], settings, dataset.series, self.group).run(
+                dataset
+            )
+            if loop.reporter is not None:
+                tag = dataset_tag("test", index, datasets)
+                loop.reporter.report("test", loop.moment(), results.scores, dataset.name, tag)
+                write_outputs(dataset, results)
+        logs.conclude(self.directory.path, prefix, loop.validation.key, best, loop.moment())

@@ -1,0 +1,122 @@
+"""Scoring the model as it trains, and keeping the best of it."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from monkeyrun.dataset import Batch, Dataset
+from monkeyrun.graph import Model, Part
+from monkeyrun.trainers.group import Group
+from monkeyrun.training.best import BestCheckpoints
+from monkeyrun.training.evaluation import Evaluation, Member, Results
+from monkeyrun.training.reporter import Moment, Reporter, preview
+from monkeyrun.training.settings import Settings, listed
+from monkeyrun.training.weights import save_weights
+
+log = logging.getLogger(__name__)
+
+_PICTURES = 4
+
+
+class Validation:
+    """All processes score together. The one that has a `reporter` writes."""
+
+    def __init__(
+        self, model: Model, settings: Settings, group: Group, reporter: Reporter | None
+    ) -> None:
+        self._model = model
+        self._settings = settings
+        self._reporter = reporter
+        members = [Member(model, settings.all_runners)]
+        self._datasets: list[Dataset] = listed(settings.val_dataset)
+        self._evaluations = [Evaluation(members, settings, d.series, group) for d in self._datasets]
+        self.key, self._lower_is_better = settings.main_metric()
+        self.checkpoints = None
+        if reporter is not None:
+            directory = Path(settings.output)
+            self.checkpoints = BestCheckpoints(
+                directory, settings.save_n_best, self._lower_is_better
+            )
+        self.best_score: float | None = None
+        self.since_best = 0
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self.since_best >= (self._settings.patience or math.inf)
+
+    def run(self, moment: Moment) -> None:
+        for index, dataset in enumerate(self._datasets):
+            evaluation = self._evaluations[index]
+            results = evaluation.run(dataset)
+            tag = dataset_tag("val", index, self._datasets)
+            if self._reporter is not None:
+                self._show_examples(self._reporter, tag, dataset, evaluation, results, moment.step)
+                self._reporter.report("val", moment, results.scores, dataset.name, tag)
+            if index == len(self._datasets) - 1:
+                self._judge(results.scores[self.key], moment.step)
+
+    def _judge(self, score: float, step: int) -> None:
+        best = self.best_score
+        improves = best is None or (score < best if self._lower_is_better else score > best)
+        self.since_best += 1
+        if improves and math.isfinite(score):
+            self.best_score, self.since_best = score, 0
+        if self.checkpoints is None:
+            return
+        self.checkpoints.offer(self._model, score, step)
+        if self.since_best == 0:
+            log.info("%s %.4g is the best so far", self.key, score)
+            for prefix, parts in parts_to_save(self._model).items():
+                save_weights(self._model, prefix, parts, score=score, step=step)
+
+    def _show_examples(
+        self,
+        reporter: Reporter,
+        tag: str,
+        dataset: Dataset,
+        evaluation: Evaluation,
+        results: Results,
+        step: int,
+    ) -> None:
+        settings = self._settings
+        count = settings.val_preview_num_examples
+        if not count:
+            return
+        firsts = {name: list(islice(dataset.items(name), count)) for name in dataset.series}
+        outputs = {name: items[:count] for name, items in results.outputs.items()}
+        columns = _chosen(firsts, settings.val_preview_input_series)
+        produced = _chosen(outputs, settings.val_preview_output_series)
+        text = preview(columns | {f"-> {name}": items for name, items in produced.items()})
+        log.debug("examples of %s:\n%s\n", dataset.name, text)
+        reporter.board.text(f"{tag}/examples", text, step)
+        for picture in evaluation.pictures(Batch.of(firsts).select(slice(_PICTURES))):
+            reporter.board.picture(tag, picture, step)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best_score": self.best_score, "since_best": self.since_best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.best_score, self.since_best = state["best_score"], state["since_best"]
+
+
+def parts_to_save(model: Model) -> dict[str, list[Part]]:
+    """The parts that have a `save_checkpoint`, by its prefix."""
+    by_prefix: dict[str, list[Part]] = {}
+    for part in model.parts:
+        if part.settings.save_checkpoint is not None:
+            by_prefix.setdefault(part.settings.save_checkpoint, []).append(part)
+    return by_prefix
+
+
+def dataset_tag(kind: str, index: int, datasets: list[Dataset]) -> str:
+    """TensorBoard's prefix. The last dataset, which chooses the best model, has the plain one."""
+    return kind if index == len(datasets) - 1 else f"{kind}/{index}_{datasets[index].name}"
+
+
+def _chosen(columns: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
+    return {name: items for name, items in columns.items() if names is None or name in names}
