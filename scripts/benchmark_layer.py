@@ -7,6 +7,7 @@ Run it on an idle machine. It prints Markdown tables.
 from __future__ import annotations
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -91,6 +92,7 @@ def peak_bytes(job: Job, device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         job()
         return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces each start and stop
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         job()
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]

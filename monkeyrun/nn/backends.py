@@ -26,17 +26,28 @@ logger = logging.getLogger(__name__)
 
 RunLayer = Callable[[Mode, int, Packing, Tensor, list[Sweep]], tuple[Tensor, list[State]]]
 
+_LARGE_STEP = 256  # rows
+
 
 class Choice(NamedTuple):
     name: str
     run_layer: RunLayer  # as cells.run_layer
 
     def step(self, mode: Mode, inputs: Tensor, sweep: Sweep) -> tuple[Tensor, State]:
-        """As `cells.step`. A GPU has nothing to gain from setting up a loop for one step."""
-        if self.run_layer is not _native:
-            return cells.step(mode, sweep.weights, sweep.masks, inputs, sweep.state)
-        output, (state,) = _native(mode, 0, _one_step(len(inputs)), inputs, [sweep])
-        return output, state
+        """As `cells.step`. Setting up a time loop for one step pays only for a large one."""
+        weights, masks, state = sweep
+        if self.run_layer is _native and len(inputs) >= _LARGE_STEP:
+            output, (state,) = _native(mode, 0, _one_step(len(inputs)), inputs, [sweep])
+            return output, state
+        extras = (weights.weight_hr, weights.gain_hh, *masks)
+        if self.name == "torch" or mode == "gru_reset_before" or any(x is not None for x in extras):
+            return cells.step(mode, weights, masks, inputs, state)
+        stock_cell = getattr(torch, f"{mode}_cell")
+        if mode == "lstm":
+            state = State(*stock_cell(inputs, state, *weights[:4]))
+        else:
+            state = State(stock_cell(inputs, state.h, *weights[:4]), state.c)
+        return state.h, state
 
 
 def choose(spec: RNNSpec, device: torch.device, dtype: torch.dtype, carry: bool = False) -> Choice:

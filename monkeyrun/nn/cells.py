@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from monkeyrun.nn.packing import Packing
-from monkeyrun.nn.spec import Mode
+from monkeyrun.nn.spec import GATES, Mode
 
 NORM_EPSILON = 1e-5
 
@@ -72,18 +72,18 @@ def _run_sweep(
     mode: Mode, truncate: int, packing: Packing, inputs: Tensor, sweep: Sweep, reverse: bool
 ) -> tuple[Tensor, State]:
     weights, masks, state = sweep
-    from_input = project_inputs(weights, inputs, len(weights.bias_ih) // _units(weights))
-    counts = [span.stop - span.start for span in packing.spans]
-    steps = list(enumerate(from_input.split(counts))) if counts else []
+    cell = _Cell(mode, weights)
+    from_input = cell.of_input(inputs)
+    steps = list(enumerate(packing.by_step(from_input)))
     outputs = []
     for time, step_inputs in reversed(steps) if reverse else steps:
         # The boundary just crossed lies before `time`, or after it when going backwards.
         boundary = time + reverse
         if truncate and boundary % truncate == 0 and 0 < boundary < packing.steps:
-            crossing = counts[boundary]
+            crossing = len(steps[boundary][1])
             state = _replace_rows(state, State(*(s[:crossing].detach() for s in state)))
         running = State(*(s[: len(step_inputs)] for s in state))
-        output, new = advance(mode, weights, masks.at(packing.spans[time]), step_inputs, running)
+        output, new = cell.advance(masks.at(packing.spans[time]), step_inputs, running)
         state = _replace_rows(state, new)
         outputs.append(output)
     no_outputs = from_input[:0, :1] * state.h[:0]  # keeps an empty batch connected to its inputs
@@ -100,61 +100,66 @@ def step(
     mode: Mode, weights: Weights, masks: Masks, inputs: Tensor, state: State
 ) -> tuple[Tensor, State]:
     """One time step: inputs (batch, input) to the output (batch, h) and the next state."""
-    from_input = project_inputs(weights, inputs, len(weights.bias_ih) // _units(weights))
-    return advance(mode, weights, masks, from_input, state)
+    cell = _Cell(mode, weights)
+    return cell.advance(masks, cell.of_input(inputs), state)
 
 
-def project_inputs(weights: Weights, inputs: Tensor, gates: int) -> Tensor:
-    return _affine(inputs, weights.weight_ih, weights.bias_ih, weights.gain_ih, gates)
+class _Affine(NamedTuple):
+    """A product and a bias for some gates, with layer norm between them if there is a gain."""
+
+    weight: Tensor
+    bias: Tensor
+    gain: Tensor | None
+    units: int
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.gain is None:
+            return functional.linear(x, self.weight, self.bias)
+        by_gate = (x @ self.weight.T).view(len(x), len(self.bias) // self.units, self.units)
+        normalized = functional.layer_norm(by_gate, [self.units], eps=NORM_EPSILON)
+        return normalized.flatten(1) * self.gain + self.bias
+
+    def rows(self, rows: slice) -> _Affine:
+        gain = None if self.gain is None else self.gain[rows]
+        return _Affine(self.weight[rows], self.bias[rows], gain, self.units)
 
 
-def advance(
-    mode: Mode, weights: Weights, masks: Masks, from_input: Tensor, state: State
-) -> tuple[Tensor, State]:
-    """`step`, given the inputs' share (batch, gates * units) of the gates."""
-    h, c = _cell(mode, weights, from_input, state, scale(state.h, masks.recurrent))
-    if masks.zoneout_h is not None:
-        h = torch.lerp(h, state.h, masks.zoneout_h)
-    if masks.zoneout_c is not None:
-        c = torch.lerp(c, state.c, masks.zoneout_c)
-    return h, State(scale(h, masks.carry), c)
+class _Cell:
+    def __init__(self, mode: Mode, weights: Weights) -> None:
+        self.mode, self.projection = mode, weights.weight_hr
+        self.units = units = len(weights.bias_hh) // len(GATES[mode])
+        self.of_input = _Affine(weights.weight_ih, weights.bias_ih, weights.gain_ih, units)
+        self.of_h = _Affine(weights.weight_hh, weights.bias_hh, weights.gain_hh, units)
+        if mode == "gru_reset_before":
+            self.of_reset_h = self.of_h.rows(slice(2 * units, None))
+            self.of_h = self.of_h.rows(slice(2 * units))
 
+    def advance(self, masks: Masks, from_input: Tensor, state: State) -> tuple[Tensor, State]:
+        """`step`, given the inputs' share (batch, gates * units) of the gates."""
+        h, c = self._equations(from_input, state, scale(state.h, masks.recurrent))
+        if masks.zoneout_h is not None:
+            h = torch.lerp(h, state.h, masks.zoneout_h)
+        if masks.zoneout_c is not None:
+            c = torch.lerp(c, state.c, masks.zoneout_c)
+        return h, State(scale(h, masks.carry), c)
 
-def _cell(mode: Mode, weights: Weights, from_input: Tensor, state: State, fed: Tensor) -> State:
-    """Each cell's equations. `fed` is h after recurrent dropout."""
-    h, c = state
-    units = _units(weights)
-
-    def recurrent(vector: Tensor, first: int, gates: int) -> Tensor:
-        rows = slice(first * units, (first + gates) * units)
-        gain = None if weights.gain_hh is None else weights.gain_hh[rows]
-        return _affine(vector, weights.weight_hh[rows], weights.bias_hh[rows], gain, gates)
-
-    if mode == "lstm":
-        i, f, g, o = (from_input + recurrent(fed, 0, 4)).chunk(4, 1)
-        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
-        h = o.sigmoid() * c.tanh()
-        return State(h if weights.weight_hr is None else h @ weights.weight_hr.T, c)
-    if mode in ("gru", "gru_reset_before"):
-        to_gates, to_candidate = from_input.split([2 * units, units], 1)
-        r, z = (to_gates + recurrent(fed, 0, 2)).sigmoid().chunk(2, 1)
-        reset = r * recurrent(fed, 2, 1) if mode == "gru" else recurrent(r * fed, 2, 1)
-        n = (to_candidate + reset).tanh()
-        return State(n + z * (h - n), c)
-    activation = torch.tanh if mode == "rnn_tanh" else torch.relu
-    return State(activation(from_input + recurrent(fed, 0, 1)), c)
-
-
-def _affine(x: Tensor, weight: Tensor, bias: Tensor, gain: Tensor | None, gates: int) -> Tensor:
-    if gain is None:
-        return functional.linear(x, weight, bias)
-    by_gate = functional.linear(x, weight).unflatten(1, (gates, -1))
-    normalized = functional.layer_norm(by_gate, by_gate.shape[2:], eps=NORM_EPSILON)
-    return normalized.flatten(1) * gain + bias
-
-
-def _units(weights: Weights) -> int:
-    return (weights.weight_hh if weights.weight_hr is None else weights.weight_hr).shape[1]
+    def _equations(self, from_input: Tensor, state: State, fed: Tensor) -> State:
+        """`fed` is h after recurrent dropout."""
+        h, c = state
+        from_h = self.of_h(fed)
+        if self.mode == "lstm":
+            i, f, g, o = (from_input + from_h).chunk(4, 1)
+            c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+            return State(h if self.projection is None else h @ self.projection.T, c)
+        if self.mode in ("gru", "gru_reset_before"):
+            input_rz, input_n = from_input.tensor_split([2 * self.units], 1)
+            h_rz, h_n = from_h.tensor_split([2 * self.units], 1)
+            r, z = (input_rz + h_rz).sigmoid().chunk(2, 1)
+            n = (input_n + (r * h_n if self.mode == "gru" else self.of_reset_h(r * fed))).tanh()
+            return State(n + z * (h - n), c)
+        activation = torch.tanh if self.mode == "rnn_tanh" else torch.relu
+        return State(activation(from_input + from_h), c)
 
 
 def scale(x: Tensor, mask: Tensor | None) -> Tensor:

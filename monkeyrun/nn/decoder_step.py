@@ -69,14 +69,14 @@ def loop(
     memories = [_select(memory, packing.order) for memory in memories]
     fed = inputs.new_zeros(packing.batch, sum(memory.values.shape[2] for memory in memories))
     outputs, contexts = [state[:0, : decoder.output_size]], [fed[:0]]
-    for time, tokens in enumerate(packing.spans):
-        running = slice(tokens.stop - tokens.start)
+    for time, x in enumerate(packing.by_step(inputs)):
+        tokens, running = packing.spans[time], slice(len(x))
         state, fed = state[running], fed[running]
         if decoder.truncate and time and time % decoder.truncate == 0:
             state, fed = state.detach(), fed.detach()
         step_masks = DropoutMasks(*(mask if mask is None else mask[tokens] for mask in masks))
         attend_fn = partial(_attend_all, [_select(memory, running) for memory in memories])
-        output, fed, state = step(decoder, step_masks, attend_fn, inputs[tokens], state, fed)
+        output, fed, state = step(decoder, step_masks, attend_fn, x, state, fed)
         outputs.append(output)
         contexts.append(fed)
     return torch.cat(outputs), torch.cat(contexts)

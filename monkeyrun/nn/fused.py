@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -24,10 +24,10 @@ def fused(definition: Callable[..., Outputs], kernel: Kernel, *arguments: Any) -
     differentiated or vectorised, the gradients come from the definition, on the same arguments.
     A kernel must not keep its outputs for the backward pass, since the caller may change them.
     """
-    tensors = [_with_dense_rows(tensor) for tensor in _leaves(arguments)]
     if not torch.is_grad_enabled():
-        return kernel(*_rebuild(arguments, iter(tensors)))[0]
-    layout = _rebuild(arguments, (_PLACEHOLDER for _ in tensors))
+        return kernel(*_map(_with_dense_rows, arguments))[0]
+    tensors = [_with_dense_rows(tensor) for tensor in _leaves(arguments)]
+    layout = _map(lambda _: _PLACEHOLDER, arguments)
     outputs: Outputs = _Fused.apply(_Call(definition, kernel, layout), *tensors)  # type: ignore[no-untyped-call]
     return outputs
 
@@ -41,7 +41,8 @@ class _Call(NamedTuple):
     layout: Any  # the arguments, without their tensors
 
     def arguments(self, tensors: Sequence[Tensor]) -> Any:
-        return _rebuild(self.layout, iter(tensors))
+        remaining = iter(tensors)
+        return _map(lambda _: next(remaining), self.layout)
 
 
 class _Fused(torch.autograd.Function):
@@ -88,7 +89,7 @@ def _by_definition(
 
 def _with_dense_rows(tensor: Tensor) -> Tensor:
     """Kernels take a matrix with any stride between its rows, and all else contiguous."""
-    return tensor if tensor.dim() == 2 and tensor.stride(1) == 1 else tensor.contiguous()
+    return tensor if tensor.stride()[1:] == (1,) else tensor.contiguous()
 
 
 def _leaves(tree: Any) -> list[Tensor]:
@@ -97,11 +98,11 @@ def _leaves(tree: Any) -> list[Tensor]:
     return [tree] if isinstance(tree, Tensor) else []
 
 
-def _rebuild(tree: Any, leaves: Iterator[Tensor]) -> Any:
+def _map(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
     if isinstance(tree, (tuple, list)):
-        branches = [branch if branch is None else _rebuild(branch, leaves) for branch in tree]
+        branches = [branch if branch is None else _map(function, branch) for branch in tree]
         return getattr(tree, "_make", type(tree))(branches)
-    return next(leaves) if isinstance(tree, Tensor) else tree
+    return function(tree) if isinstance(tree, Tensor) else tree
 
 
 def _matching(tree: Any, gradients: Any) -> list[Tensor | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -51,6 +52,10 @@ class Packing:
     def rank(self) -> Tensor:
         """(batch,) each row's place in `order`."""
         return self._to_device(self._order.argsort())
+
+    def by_step(self, packed: Tensor) -> Sequence[Tensor]:
+        """Each step's tokens of (tokens, ...). Unlike slices, these share one backward pass."""
+        return packed.split([span.stop - span.start for span in self.spans]) if self.steps else []
 
     def pack(self, padded: Tensor) -> Tensor:
         """(batch, time, ...) to (tokens, ...)."""

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from monkeyrun.nn import FusedRNN, RNNSpec
+from monkeyrun.nn import FusedRNN, RNNSpec, backends
 from tests.nn.cases import (
     MODES,
     assert_all_close,
@@ -208,9 +208,11 @@ def test_seeds_make_a_stream_that_the_state_dict_resumes():
 
 
 @pytest.mark.parametrize("options", [{"rnn_mode": m} for m in MODES] + [{"num_proj": 3}])
-@pytest.mark.parametrize("layers", [1, 2])
-def test_stepping_equals_the_whole_pass(options, layers):
-    rnn = perturbed(FusedRNN(3, 5, num_layers=layers, zoneout=0.1, **options)).eval()
+@pytest.mark.parametrize(("layers", "zoneout"), [(1, 0), (2, 0), (2, 0.1)])
+@pytest.mark.parametrize("large", [0, 10**9])
+def test_stepping_equals_the_whole_pass(monkeypatch, options, layers, zoneout, large):
+    monkeypatch.setattr(backends, "_LARGE_STEP", large)
+    rnn = perturbed(FusedRNN(3, 5, num_layers=layers, zoneout=zoneout, **options)).eval()
     inputs, start = torch.randn(2, 4, 3), torch.randn(2, 5)
     state, outputs = rnn.state_from(start), []
     for step_inputs in inputs.unbind(1):

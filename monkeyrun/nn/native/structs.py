@@ -27,16 +27,17 @@ class Matrix(ctypes.Structure):
     _fields_ = _fields((c_void_p, "data"), (c_int64, "stride"))
 
 
-def _matrix(tensor: Tensor) -> Matrix:
-    """A vector becomes a repeated row, and leading dimensions are joined."""
+def _matrix(tensor: Tensor) -> tuple[int, int]:
+    """A `Matrix`'s fields. A vector becomes a repeated row, and leading dimensions are joined."""
     if not tensor.numel():
-        return Matrix()
-    if tensor.dim() > 2:
+        return 0, 0
+    if tensor.ndim > 2:
         tensor = tensor.view(-1, tensor.shape[-1])
-    adjacent = tensor.stride(-1) == 1 or tensor.shape[-1] == 1
-    if not (adjacent and tensor.is_cpu and tensor.dtype == torch.float32):
+    strides = tensor.stride()
+    adjacent = strides[-1] == 1 or tensor.shape[-1] == 1
+    if not (adjacent and tensor.is_cpu and tensor.dtype is torch.float32):
         raise ValueError("the compiled kernels take rows of consecutive float32 on the CPU")
-    return Matrix(tensor.data_ptr(), tensor.stride(0) if tensor.dim() == 2 else 0)
+    return tensor.data_ptr(), strides[0] if len(strides) == 2 else 0
 
 
 class Factor(ctypes.Structure):

@@ -21,7 +21,6 @@ struct Factor {
 
 // Copies a 4 by 4 block, transposed. Compilers make eight shuffles of this.
 ALWAYS_INLINE void transpose_block(const float* from, Index stride, float* to, Index to_stride) {
-  typedef float Quad __attribute__((vector_size(4 * sizeof(float)), aligned(alignof(float))));
   const auto low = [](Quad a, Quad b) { return Quad{a[0], b[0], a[1], b[1]}; };
   const auto high = [](Quad a, Quad b) { return Quad{a[2], b[2], a[3], b[3]}; };
   const auto in = [=](Index i) -> Quad {
@@ -53,6 +52,8 @@ template <Index kWidth>
 void pack_by_transposition(Factor factor, Index count, Index depth, float* panels) {
   for (Index i = 0; i < count; i += 4) {
     float* column = panels + i / kWidth * kWidth * depth + i % kWidth;
+    for (Index next = i + 4; next < std::min(count, i + 8); ++next)
+      prefetch(factor.from(next, 0).data, depth);
     for (Index k = 0; k < depth; k += 4) {
       const Index first = std::min(k, depth - 4);  // the last block may overlap the one before
       transpose_block(factor.from(i, first).data, factor.stride, column + first * kWidth, kWidth);

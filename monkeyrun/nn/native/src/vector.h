@@ -17,6 +17,7 @@ constexpr Index kLineFloats = 16;  // in a cache line
 constexpr Index kLanes = LANES;
 using Vec = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Bits = std::uint32_t __attribute__((vector_size(sizeof(Vec))));
+typedef float Quad __attribute__((vector_size(4 * sizeof(float)), aligned(alignof(float))));
 typedef Vec UnalignedVec __attribute__((aligned(alignof(float))));
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
@@ -45,12 +46,10 @@ ALWAYS_INLINE Vec clamp(Vec x, float limit) {
 ALWAYS_INLINE Vec mix(Vec a, Vec b, Vec share_of_b) { return a + share_of_b * (b - a); }
 
 ALWAYS_INLINE float sum(Vec x) {
-  float lanes[kLanes];
-  store(lanes, x);
-  for (Index half = kLanes / 2; half > 0; half /= 2) {
-    for (Index i = 0; i < half; ++i) lanes[i] += lanes[i + half];
-  }
-  return lanes[0];
+  Quad total{x[0], x[1], x[2], x[3]};
+  for (Index i = 4; i < kLanes; i += 4) total += Quad{x[i], x[i + 1], x[i + 2], x[i + 3]};
+  total += Quad{total[2], total[3], total[2], total[3]};
+  return total[0] + total[1];
 }
 
 inline float largest(Vec x) {
