@@ -61,6 +61,13 @@ class BaseAttention(Part, ABC):
     def memory(self, run: Run) -> Any:
         """What the queries of all steps are compared with."""
 
+    def positions(self, run: Run) -> Tensor | None:
+        """(batch, positions) on the CPU, false for the weights that only the batch's padding adds.
+
+        None means that there are none.
+        """
+        return None
+
     def first_carried(self, memory: Any) -> Any:
         """What is carried into the first step."""
         return ()

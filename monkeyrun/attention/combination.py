@@ -13,8 +13,8 @@ from monkeyrun.attention.feed_forward import States, score_vector
 from monkeyrun.bounds import Size
 from monkeyrun.errors import UserError
 from monkeyrun.graph import Run, once_per_batch
-from monkeyrun.model.stateful import Attendable, as_sequence
-from monkeyrun.nn.layers import Dense, masked_softmax
+from monkeyrun.model.stateful import Attendable, as_sequence, own_positions
+from monkeyrun.nn.layers import Dense, Layers, masked_softmax
 
 
 class Source(nn.Module):
@@ -39,7 +39,7 @@ class _Combination(BaseAttention):
         self.context_size = size
         self.shared = shared
         self.use_sentinels = use_sentinels
-        self.sources = nn.ModuleList(Source(width, size, shared) for width in sizes)
+        self.sources = Layers(Source(width, size, shared) for width in sizes)
         self.score = score_vector(size)
 
     def create_query_layers(self, query_size: int, input_size: int) -> None:
@@ -54,10 +54,10 @@ class _Combination(BaseAttention):
             cause = f"the sentinel of {self.name} serves a decoder with another embedding size"
             raise UserError(cause, "give each decoder an attention of its own", key="attentions")
 
-    def _rate(self, source: nn.Module, vectors: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
+    def _rate(self, source: Source, vectors: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
         """The score (batch, n, 1) and the value (batch, n, size) of one vector for each query."""
         key, value = source(vectors)
-        scores = torch.tanh(key + projected) @ self.score + source.get_parameter("score_bias")
+        scores = torch.tanh(key + projected) @ self.score + source.score_bias
         return scores.unsqueeze(-1), value
 
     def _rate_sentinel(self, query: Query, projected: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,9 +89,13 @@ class FlatMultiAttention(_Combination):
         columns = []
         for encoder, source in zip(self.encoders, self.sources, strict=True):
             states, mask, _ = as_sequence(encoder, run)
-            columns.append((*source(states), mask, mask * source.get_parameter("score_bias")))
+            columns.append((*source(states), mask, mask * source.score_bias))
         keys, values, mask, biases = (torch.cat(column, 1) for column in zip(*columns, strict=True))
         return States(keys, values, mask), biases
+
+    def positions(self, run: Run) -> Tensor:
+        own = torch.cat([own_positions(encoder, run) for encoder in self.encoders], 1)
+        return nn.functional.pad(own, (0, int(self.use_sentinels)), value=True)
 
     def attend(self, memory: tuple[States, Tensor], query: Query, carried: Any) -> Attended:
         (keys, values, mask), biases = memory

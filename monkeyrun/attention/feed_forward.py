@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from monkeyrun.attention.base_attention import Attended, BaseAttention, Query
 from monkeyrun.bounds import Rate, Size
 from monkeyrun.graph import Run, once_per_batch
-from monkeyrun.model.stateful import Attendable, as_sequence
+from monkeyrun.model.stateful import Attendable, as_sequence, own_positions
 from monkeyrun.nn.attention_rnn import Memory, attend
 from monkeyrun.nn.layers import Dense, Dropout
 
@@ -52,6 +52,9 @@ class Attention(BaseAttention):
         states, mask, layout = as_sequence(self.encoder, run)
         rows = self.dropout(layout.pack(states))
         return States(layout.unpack(self.key(rows)), layout.unpack(rows), mask)
+
+    def positions(self, run: Run) -> Tensor:
+        return own_positions(self.encoder, run)
 
     def with_weights(self, memory: States) -> Memory:
         """All that the fused operations need."""

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from monkeyrun.attention.base_attention import Attended, BaseAttention, Query
 from monkeyrun.bounds import Rate, Size
 from monkeyrun.errors import UserError
 from monkeyrun.graph import Run, once_per_batch
-from monkeyrun.model.stateful import Attendable, as_sequence
-from monkeyrun.nn.layers import length_mask
+from monkeyrun.model.stateful import Attendable, as_sequence, own_positions
 from monkeyrun.nn.transformer import KeysValues, MultiHead, Regular
 
 
@@ -46,14 +45,17 @@ class MultiHeadAttention(BaseAttention):
 
     @once_per_batch
     def memory(self, run: Run) -> KeysValues:
-        keys, mask, layout = as_sequence(self.keys_encoder, run)
-        values, _, values_layout = as_sequence(self.values_encoder, run)
+        keys, mask, _ = as_sequence(self.keys_encoder, run)
+        values, values_mask, _ = as_sequence(self.values_encoder, run)
         # A key without a value cannot be attended to, whatever lies in the batch's padding.
-        lengths = torch.minimum(layout.packing.lengths, values_layout.packing.lengths)
-        time = min(layout.time, values_layout.time)
-        mask = mask[:, :time] * length_mask(lengths, time, run.device)
+        time = min(keys.shape[1], values.shape[1])
+        mask = mask[:, :time] * values_mask[:, :time]
         keys, values = keys[:, :time].flatten(0, 1), values[:, :time].flatten(0, 1)
         return self.attention.remember(keys, values, Regular(len(mask)), mask)
+
+    def positions(self, run: Run) -> Tensor:
+        keys, values = (own_positions(e, run) for e in (self.keys_encoder, self.values_encoder))
+        return keys[:, : values.shape[1]] & values[:, : keys.shape[1]]
 
     def attend(self, memory: KeysValues, query: Query, carried: Any) -> Attended:
         layout = Regular(len(query.state))

@@ -30,7 +30,7 @@ class CTCDecoder(Head):
 
     `merge_repeated_targets` collapses repeats in the references. Without `merge_repeated_outputs`,
     equal neighbouring frames are separate tokens. A `beam_width` above 1 searches over prefixes.
-    An example with too few frames for its reference adds nothing to the loss, and the log counts it.
+    An example with too few frames for its reference has no loss, and the log counts it.
     """
 
     float32_members = frozenset({"log_probabilities", "loss"})
@@ -130,5 +130,6 @@ def _prefix_search(frames: NDArray[np.float32], width: int, merge: bool) -> list
                     ways = {(*prefix, label): blank, prefix: token}
                 for result, score in ways.items():
                     following[result][1] = np.logaddexp(following[result][1], score + frame[label])
-        beam = dict(sorted(following.items(), key=lambda item: -np.logaddexp(*item[1]))[:width])
+        ranked = sorted(following.items(), key=lambda item: -np.logaddexp(item[1][0], item[1][1]))
+        beam = dict(ranked[:width])
     return list(next(iter(beam)))

@@ -136,16 +136,14 @@ class Decoder(AutoregressiveDecoder):
         if all(type(attention) is Attention for attention in self.attentions):
             pairs = zip(cast(list[Attention], self.attentions), state.memory[1:], strict=True)
             memories = [attention.with_weights(memory) for attention, memory in pairs]
-            outputs, contexts = attention_rnn(
-                embedded, layout.packing, state.carried.cell, self.cell, memories, **self._wiring()
-            )
+            arguments = embedded, layout.packing, state.carried.cell, self.cell, memories
+            outputs, contexts = attention_rnn(*arguments, feeding=self.feeding, **self._wiring())
         else:
             outputs, contexts = self._step_through(state, embedded, layout.packing)
         return self._project(outputs, embedded, contexts)
 
     def _wiring(self) -> dict[str, Any]:
         return {
-            "feeding": self.feeding,
             "conditional": self.conditional,
             "dropout": self.dropout.p if self.training else 0.0,
             "drop_state": self.drop_state,
@@ -155,15 +153,18 @@ class Decoder(AutoregressiveDecoder):
         (examples, *memory), old = state
         by_example = Regular(len(examples))
         attended: list[Attended] = []
+        cell_input = embedded
+        if self.feeding is not None:  # applied here, since a sentinel reads what the cell reads
+            cell_input = self.dropout(self.feeding(torch.cat([embedded, old.contexts], 1)))
 
-        def attend(new_state: Tensor, cell_input: Tensor = embedded) -> Tensor:
+        def attend(new_state: Tensor) -> Tensor:
             query = Query(*map(by_example.unpack, (new_state, old.output, cell_input)))
             for attention, own, kept in zip(self.attentions, memory, old.attentions, strict=True):
                 attended.append(attention.attend(own, query, kept))
             return torch.cat([new_state[:, :0], *(by_example.pack(a.context) for a in attended)], 1)
 
         output, contexts, cell = attention_step(
-            embedded, old.cell, old.contexts, attend, self.cell, **self._wiring()
+            cell_input, old.cell, old.contexts, attend, self.cell, feeding=None, **self._wiring()
         )
         return Carried(cell, output, contexts, [own.carried for own in attended]), attended
 

@@ -8,14 +8,14 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from monkeyrun.nn.layers import Dropout, layer_norm
+from monkeyrun.nn.layers import Dropout, Layers, layer_norm
 from monkeyrun.nn.transformer import KeysValues, Layout, MultiHead, Regular
 
 Strategy = Literal["serial", "parallel", "flat", "hierarchical"]
 
 
 class EncoderAttention(nn.Module):
-    """The sublayer, with one of `attentions` for each source. Flat sources are joined beforehand."""
+    """The sublayer, with one of `attentions` for each source. Flat sources come joined."""
 
     def __init__(
         self,
@@ -27,9 +27,9 @@ class EncoderAttention(nn.Module):
     ) -> None:
         super().__init__()
         self.serial = strategy == "serial"
-        self.attentions = nn.ModuleList(attentions)
+        self.attentions = Layers(attentions)
         norms = len(attentions) if self.serial else min(len(attentions), 1)
-        self.norms = nn.ModuleList(layer_norm(size) for _ in range(norms))
+        self.norms = Layers(layer_norm(size) for _ in range(norms))
         self.combination = None
         if attentions and strategy == "hierarchical" and hierarchical_heads:
             self.combination = MultiHead(size, hierarchical_heads, dropout)
@@ -38,7 +38,7 @@ class EncoderAttention(nn.Module):
     def remember(self, sources: Sequence[tuple[Tensor, Layout, Tensor]]) -> list[KeysValues]:
         """From each source's rows, their layout and its mask."""
         pairs = zip(self.attentions, sources, strict=True)
-        return [a.remember(rows, rows, layout, mask) for a, (rows, layout, mask) in pairs]  # type: ignore[operator]
+        return [a.remember(rows, rows, layout, mask) for a, (rows, layout, mask) in pairs]
 
     def forward(self, x: Tensor, layout: Layout, memories: Sequence[KeysValues]) -> Tensor:
         if self.serial or not memories:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,21 +12,26 @@ from monkeyrun.bounds import Rate
 from monkeyrun.decoders.head import joined_outputs, joined_size
 from monkeyrun.errors import UserError
 from monkeyrun.functions import identity
-from monkeyrun.graph import Run
+from monkeyrun.graph import Part, Run
 from monkeyrun.model.stateful import Stateful, TemporalStateful
 from monkeyrun.nn.layers import MLP, masked_mean
+
+E = TypeVar("E", bound=Part)
 
 
 class InitialState(nn.Module):
     """Takes a vector from the encoders with `read`, and passes it through `mlp`."""
 
-    def __init__(self, read: Callable[[Run], Tensor], mlp: MLP) -> None:
+    def __init__(
+        self, encoders: Sequence[E], read: Callable[[Sequence[E], Run], Tensor], mlp: MLP
+    ) -> None:
         super().__init__()
+        self.encoders = list(encoders)
         self.read = read
         self.mlp = mlp
 
     def forward(self, run: Run) -> Tensor:
-        state: Tensor = self.mlp(self.read(run))
+        state: Tensor = self.mlp(self.read(self.encoders, run))
         return state
 
 
@@ -37,10 +43,10 @@ def empty_initial_state(encoders: Sequence[Stateful], size: int | None) -> Initi
     """Zeros. Name it without a section: `encoder_projection=...empty_initial_state`."""
     width = _required(size)
 
-    def zeros(run: Run) -> Tensor:
+    def zeros(encoders: Sequence[Stateful], run: Run) -> Tensor:
         return torch.zeros(len(run.batch), width, device=run.device, dtype=run.plan.model.dtype)
 
-    return InitialState(zeros, MLP(width, [], identity))
+    return InitialState([], zeros, MLP(width, [], identity))
 
 
 def concat_encoder_projection(encoders: Sequence[Stateful], size: int | None) -> InitialState:
@@ -62,17 +68,19 @@ def nematus_projection(dropout: Rate = 0.0) -> EncoderProjection:
     def project(encoders: Sequence[Stateful], size: int | None) -> InitialState:
         if len(encoders) != 1 or not isinstance(encoder := encoders[0], TemporalStateful):
             raise UserError("encoder_projection needs exactly one encoder, with temporal states")
-        return InitialState(
-            lambda run: masked_mean(encoder.temporal_states(run), encoder.temporal_mask(run)),
-            MLP(encoder.dimension, [_required(size)], torch.tanh, dropout),
-        )
+        mlp = MLP(encoder.dimension, [_required(size)], torch.tanh, dropout)
+        return InitialState([encoder], _mean_state, mlp)
 
     return project
 
 
+def _mean_state(encoders: Sequence[TemporalStateful], run: Run) -> Tensor:
+    return masked_mean(encoders[0].temporal_states(run), encoders[0].temporal_mask(run))
+
+
 def _from_outputs(encoders: Sequence[Stateful], sizes: list[int], dropout: float) -> InitialState:
     mlp = MLP(joined_size(encoders), sizes, identity, dropout)
-    return InitialState(lambda run: joined_outputs(encoders, run), mlp)
+    return InitialState(encoders, joined_outputs, mlp)
 
 
 def _required(size: int | None) -> int:

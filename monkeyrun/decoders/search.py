@@ -101,7 +101,9 @@ def drawn(uniform: Tensor, temperature: float) -> Choice:
     """Samples by the numbers in `uniform` (batch, time), so a row's luck is its own."""
 
     def choose(log_probabilities: Tensor, rows: Tensor, time: int) -> Tensor:
-        cumulative = (log_probabilities / temperature).softmax(1).cumsum(1)
+        # With the best at zero and in float64, no temperature overflows the softmax.
+        relative = (log_probabilities - log_probabilities.amax(1, keepdim=True)).double()
+        cumulative = (relative / temperature).softmax(1).cumsum(1)
         thresholds = uniform[rows, time].unsqueeze(1) * cumulative[:, -1:]
         return (cumulative[:, :-1] <= thresholds).sum(1)
 

@@ -18,7 +18,7 @@ from monkeyrun.errors import UserError
 from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.sequence import EmbeddedSequence
 from monkeyrun.model.stateful import Attendable, as_sequence
-from monkeyrun.nn.layers import Dropout, layer_norm
+from monkeyrun.nn.layers import Dropout, Layers, layer_norm
 from monkeyrun.nn.transformer import (
     FeedForward,
     KeysValues,
@@ -73,7 +73,9 @@ class TransformerDecoder(AutoregressiveDecoder):
 
     `n_heads_enc` and `attention_dropout` may be lists, with an item for each encoder. Set
     `use_positional_encoding=True` for a new model: the input then also has the position signal, and
-    is scaled if its `embeddings_source` scales. The other options are those of `Decoder`.
+    is scaled if its `embeddings_source` scales. `use_att_transform_bias` gives the projections of
+    self-attention biases, and `use_enc_att_transform_bias` those of the attention to the encoders.
+    The other options are those of `Decoder`.
     """
 
     def __init__(
@@ -100,6 +102,7 @@ class TransformerDecoder(AutoregressiveDecoder):
         use_positional_encoding: bool | None = None,
         sampled_softmax: Count | None = None,
         sparse_gradients: bool = False,
+        use_enc_att_transform_bias: bool = False,
     ) -> None:
         softmax = Softmax(tie_embeddings, label_smoothing, suppress_unk, sampled_softmax)
         super().__init__(vocabulary, data_id, max_output_len, dropout, softmax)
@@ -118,6 +121,7 @@ class TransformerDecoder(AutoregressiveDecoder):
                 "or False to keep it so"
             )
         self.use_positional_encoding = bool(use_positional_encoding)
+        self.use_enc_att_transform_bias = use_enc_att_transform_bias
         scales = embeddings_source is not None and embeddings_source.scale_embeddings_by_depth
         self.scale = math.sqrt(size) if scales else 1.0
 
@@ -126,7 +130,8 @@ class TransformerDecoder(AutoregressiveDecoder):
         rates = _for_each(attention_dropout, sources, "attention_dropout")
 
         def layer() -> DecoderLayer:
-            attentions = [MultiHead(size, *pair) for pair in zip(heads, rates, strict=True)]
+            pairs = zip(heads, rates, strict=True)
+            attentions = [MultiHead(size, *pair, use_enc_att_transform_bias) for pair in pairs]
             return DecoderLayer(
                 size,
                 MultiHead(size, n_heads_self, self_attention_dropout, use_att_transform_bias),
@@ -135,7 +140,7 @@ class TransformerDecoder(AutoregressiveDecoder):
                 dropout,
             )
 
-        self.layers = nn.ModuleList(layer() for _ in range(depth))
+        self.layers = Layers(layer() for _ in range(depth))
         self.final_norm = layer_norm(size)
         self.create_output_layer(size)
 
@@ -148,7 +153,7 @@ class TransformerDecoder(AutoregressiveDecoder):
             states, masks, _ = zip(*sequences, strict=True)
             sequences = [(torch.cat(states, 1), torch.cat(masks, 1), Regular(len(run.batch)))]
         sources = [(layout.pack(states), layout, mask) for states, mask, layout in sequences]
-        return [layer.encoder_attention.remember(sources) for layer in self.layers]  # type: ignore[operator, union-attr]
+        return [layer.encoder_attention.remember(sources) for layer in self.layers]
 
     def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         x = self.embeddings(tokens)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from monkeyrun.errors import UserError
 from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.inputs import read_arrays
 from monkeyrun.model.stateful import SpatialStatefulWithOutput, TemporalStatefulWithOutput
-from monkeyrun.nn.layers import MLP
+from monkeyrun.nn.layers import MLP, Layers
 
 Padding = Literal["same", "valid"]
 BlockSpec = (
@@ -26,8 +25,7 @@ BlockSpec = (
 )
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """A square that slides over (batch, channels, height, width)."""
 
     size: int
@@ -38,11 +36,14 @@ class Window:
         """The height or width of the result."""
         return (extent - (1 if self.padding == "same" else self.size)) // self.stride + 1
 
+    def missing(self, extent: int) -> int:
+        """How far the last window sticks out of a height or width."""
+        return max((self.extent(extent) - 1) * self.stride + self.size - extent, 0)
+
     def pad(self, maps: Tensor, value: float = 0.0) -> Tensor:
         """Adds what the last window needs, with an odd cell at the end."""
         sides = []
-        for extent in (maps.shape[3], maps.shape[2]):
-            missing = max((self.extent(extent) - 1) * self.stride + self.size - extent, 0)
+        for missing in map(self.missing, (maps.shape[3], maps.shape[2])):
             sides += [missing // 2, missing - missing // 2]
         return F.pad(maps, sides, value=value) if any(sides) else maps
 
@@ -130,8 +131,9 @@ class CNNEncoder(SpatialStatefulWithOutput):
     """Convolutions over images with values from 0 to 255. Black pixels count as padding.
 
     `convolutions` holds `("C", size, stride, padding, channels)`, max or average pooling as
-    `("M" or "A", size, stride, padding)`, and residual blocks as `("R", size, channels)`. The output
-    is the last map's mean, or the `fully_connected` layers on all of it; only those have dropout.
+    `("M" or "A", size, stride, padding)`, and residual blocks as `("R", size, channels)`. The
+    output is the last map's mean, or the `fully_connected` layers on all of it, which alone have
+    dropout.
     """
 
     def __init__(
@@ -148,8 +150,7 @@ class CNNEncoder(SpatialStatefulWithOutput):
         super().__init__()
         self.data_id = data_id
         self.image_shape = height, width, channels = image_height, image_width, pixel_dim
-        self.blocks = nn.Sequential()
-        self.windows = []
+        self.blocks = Layers[Block]()
         for spec in convolutions:
             block = _build_block(spec, channels, batch_normalize)
             if min(map(block.window.extent, (height, width))) < 1:
@@ -160,7 +161,6 @@ class CNNEncoder(SpatialStatefulWithOutput):
             height, width = map(block.window.extent, (height, width))
             channels = block.channels
             self.blocks.append(block)
-            self.windows.append(block.window)
         self.height, self.dimension = height, channels
         self.mlp = MLP(height * width * channels, fully_connected or [], torch.relu, dropout)
         self.output_size = self.mlp.output_size if fully_connected else channels
@@ -173,14 +173,16 @@ class CNNEncoder(SpatialStatefulWithOutput):
 
     @once_per_batch
     def spatial_states(self, run: Run) -> Tensor:
-        maps: Tensor = self.blocks(self._images(run))
+        maps = self._images(run)
+        for block in self.blocks:
+            maps = block(maps)
         return maps.permute(0, 2, 3, 1)
 
     @once_per_batch
     def spatial_mask(self, run: Run) -> Tensor:
         mask = (self._images(run) != 0).any(1, keepdim=True).float()
-        for window in self.windows:
-            mask = window.maximum(mask)
+        for block in self.blocks:
+            mask = block.window.maximum(mask)
         return mask.squeeze(1)
 
     @once_per_batch

@@ -74,7 +74,7 @@ class TemporalFiller(TemporalStateful):
 
 
 class SpatialFiller(SpatialStatefulWithOutput):
-    """Arrays (height, width, channels), each cell optionally projected. The output is their mean."""
+    """Arrays (height, width, channels), optionally projected. The output is the cells' mean."""
 
     def __init__(
         self,

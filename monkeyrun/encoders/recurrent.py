@@ -17,7 +17,7 @@ from monkeyrun.model.cells import Cell, cell_spec
 from monkeyrun.model.sequence import EmbeddedFactorSequence, EmbeddedSequence
 from monkeyrun.model.stateful import AlignedWithInput, TemporalStateful, TemporalStatefulWithOutput
 from monkeyrun.nn import RNNSpec
-from monkeyrun.nn.layers import Dropout, layer_norm, take_positions
+from monkeyrun.nn.layers import Dropout, Layers, layer_norm, take_positions
 from monkeyrun.vocabulary import Vocabulary
 
 Direction = Literal["forward", "backward", "bidirectional"]
@@ -75,7 +75,7 @@ class RecurrentEncoder(AlignedWithInput, TemporalStatefulWithOutput):
         self.input_sequence = input_sequence
         self.add_residual = add_residual
         self.dropout = Dropout(dropout)
-        self.layers, self.norms = nn.ModuleList(), nn.ModuleList()
+        self.layers, self.norms = Layers[RecurrentLayer](), nn.ModuleList()
         sizes = [input_sequence.dimension]
         for spec in rnn_layers:
             layer = _build_layer(sizes[-1], spec)

@@ -11,7 +11,7 @@ from monkeyrun.errors import UserError
 from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.cells import cell_spec
 from monkeyrun.model.stateful import TemporalStateful, TemporalStatefulWithOutput
-from monkeyrun.nn.layers import Dense, Dropout, TimeConvolution, length_mask, take_positions
+from monkeyrun.nn.layers import Dense, Dropout, Layers, TimeConvolution, length_mask, take_positions
 
 
 class Highway(nn.Module):
@@ -52,11 +52,11 @@ class SentenceCNNEncoder(TemporalStatefulWithOutput):
         self.input_sequence = input_sequence
         self.segment_size = segment_size
         self.dropout = Dropout(dropout)
-        self.convolutions = nn.ModuleList(
+        self.convolutions = Layers(
             TimeConvolution(input_sequence.dimension, count, width) for width, count in filters
         )
         features = sum(count for _, count in filters)
-        self.highways = nn.Sequential(*(Highway(features) for _ in range(highway_depth)))
+        self.highways = Layers(Highway(features) for _ in range(highway_depth))
         self.recurrent = RecurrentLayer(features, cell_spec("GRU", rnn_size), "bidirectional")
         self.dimension = self.output_size = 2 * rnn_size
 
@@ -67,7 +67,9 @@ class SentenceCNNEncoder(TemporalStatefulWithOutput):
         inputs = self.dropout(inputs)
         features = torch.relu(torch.cat([layer(inputs) for layer in self.convolutions], -1))
         segments = self._pool(features, sequence.lengths(run).unsqueeze(1))
-        states, final = self.recurrent(self.highways(segments), self.lengths(run))
+        for highway in self.highways:
+            segments = highway(segments)
+        states, final = self.recurrent(segments, self.lengths(run))
         return states, final
 
     def _pool(self, features: Tensor, lengths: Tensor) -> Tensor:
@@ -76,7 +78,7 @@ class SentenceCNNEncoder(TemporalStatefulWithOutput):
         positions = torch.arange(count * self.segment_size) - (-lengths % self.segment_size) // 2
         # The first or last real position again leaves a maximum as it is.
         shifted = take_positions(features, positions.minimum(lengths - 1))
-        return shifted.unflatten(1, (count, self.segment_size)).amax(2)
+        return torch.unflatten(shifted, 1, (count, self.segment_size)).amax(2)
 
     @once_per_batch
     def temporal_states(self, run: Run) -> Tensor:

@@ -11,7 +11,7 @@ from monkeyrun.errors import UserError
 from monkeyrun.graph import Part, Run, once_per_batch
 from monkeyrun.model.sequence import EmbeddedSequence
 from monkeyrun.model.stateful import Stateful
-from monkeyrun.nn.layers import Dropout, length_mask, masked_max
+from monkeyrun.nn.layers import Dropout, Layers, length_mask, masked_max
 from monkeyrun.vocabulary import Vocabulary
 
 
@@ -34,9 +34,10 @@ class SequenceCNNEncoder(Stateful):
         if not filters:
             raise UserError("filters is empty", "give some, such as [(3, 100)]")
         self.input_sequence = EmbeddedSequence(vocabulary, data_id, embedding_size, max_input_len)
+        self.embeddings = self.input_sequence.embeddings  # held here too, so `reuse` shares them
         self.dropout = Dropout(dropout)
         self.widths = [width for width, _ in filters]
-        self.convolutions = nn.ModuleList(nn.Conv1d(embedding_size, n, w) for w, n in filters)
+        self.convolutions = Layers(nn.Conv1d(embedding_size, n, w) for w, n in filters)
         self.output_size = sum(count for _, count in filters)
 
     def inner_parts(self) -> dict[str, Part]:

@@ -17,7 +17,7 @@ from monkeyrun.model.stateful import (
     TemporalStatefulWithOutput,
     as_sequence,
 )
-from monkeyrun.nn.layers import Dropout, layer_norm
+from monkeyrun.nn.layers import Dropout, Layers, layer_norm
 from monkeyrun.nn.transformer import FeedForward, Layout, MultiHead, position_signal
 
 _TARGET_SPACES = 32
@@ -62,7 +62,8 @@ class EncoderLayer(nn.Module):
         x = self.self_attention(x, layout, mask)
         if self.cross_attention is not None:
             x = self.cross_attention(x, layout, mask, other)
-        return self.feed_forward(x)  # type: ignore[no-any-return]
+        output: Tensor = self.feed_forward(x)
+        return output
 
 
 class TransformerEncoder(AlignedWithInput, TemporalStatefulWithOutput):
@@ -105,7 +106,7 @@ class TransformerEncoder(AlignedWithInput, TemporalStatefulWithOutput):
             return AttentionSublayer(size, heads, dropout, attention_dropout, bias)
 
         self.dropout = Dropout(dropout)
-        self.layers = nn.ModuleList(
+        self.layers = Layers(
             EncoderLayer(
                 attention(n_heads),
                 attention(n_cross_att_heads) if n_cross_att_heads else None,

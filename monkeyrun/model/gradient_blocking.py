@@ -56,7 +56,7 @@ class SpatialStatefulView(BlockingView, OfGrid):
 class TemporalStatefulWithOutputView(
     BlockingView, OfOutput, OfSequence, TemporalStatefulWithOutput
 ):
-    """Shows a part's sequence of states and its output, and passes no gradient back before `unblock_at_step`."""
+    """Shows a part's sequence and output, and passes no gradient back before `unblock_at_step`."""
 
     source: TemporalStatefulWithOutput
 
@@ -67,7 +67,7 @@ class TemporalStatefulWithOutputView(
 
 
 class SpatialStatefulWithOutputView(BlockingView, OfOutput, OfGrid, SpatialStatefulWithOutput):
-    """Shows a part's grid of states and its output, and passes no gradient back before `unblock_at_step`."""
+    """Shows a part's grid and output, and passes no gradient back before `unblock_at_step`."""
 
     source: SpatialStatefulWithOutput
 

@@ -1,6 +1,6 @@
 """Views that negate the gradient, for adversarial training (Ganin and Lempitsky 2015)."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ class ReversalView(View):
     """Negates the gradient."""
 
     def redirect_gradient(self, tensor: Tensor, run: Run) -> Tensor:
-        return _Reverse.apply(tensor)  # type: ignore[no-any-return, no-untyped-call]
+        return cast(Tensor, _Reverse.apply(tensor))
 
 
 class StatefulView(ReversalView, OfOutput):

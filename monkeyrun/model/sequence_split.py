@@ -11,7 +11,7 @@ from monkeyrun.nn.layers import MLP, Activation
 
 
 class SequenceSplitter(TemporalStateful):
-    """Cuts each state, after an optional projection, into `factor` states that follow each other."""
+    """Cuts each state, after an optional projection, into `factor` successive states."""
 
     def __init__(
         self,

@@ -96,3 +96,9 @@ def as_sequence(part: Attendable, run: Run) -> tuple[Tensor, Tensor, Ragged]:
     batch, cells = mask.shape
     layout = Ragged(Packing(torch.full((batch,), cells), run.device), cells)
     return part.spatial_states(run).flatten(1, 2), mask, layout
+
+
+def own_positions(part: Attendable, run: Run) -> Tensor:
+    """(batch, time) on the CPU, false where `as_sequence` is only padded to the batch's length."""
+    _, _, layout = as_sequence(part, run)
+    return torch.arange(layout.time) < layout.packing.lengths.unsqueeze(1)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import Generic, TypeVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +14,17 @@ from monkeyrun.nn.dropout import dropout
 from monkeyrun.nn.linear import linear
 
 Activation = Callable[[Tensor], Tensor]
+M = TypeVar("M", bound=nn.Module)
+
+
+class Layers(nn.ModuleList, Generic[M]):
+    """An `nn.ModuleList` whose items keep their type."""
+
+    def __init__(self, layers: Iterable[M] = ()) -> None:
+        super().__init__(layers)
+
+    def __iter__(self) -> Iterator[M]:
+        return cast(Iterator[M], super().__iter__())
 
 
 class Dense(nn.Linear):
@@ -42,7 +54,8 @@ def layer_norm(size: int) -> nn.LayerNorm:
 def embedding_table(rows: int, size: int, *, scaled: bool, sparse: bool = False) -> nn.Embedding:
     """Embeddings. Those to be `scaled` up by their size, or used for logits, start smaller."""
     weight = torch.randn(rows, size) * (size**-0.5 if scaled else 0.5)
-    return nn.Embedding.from_pretrained(weight, freeze=False, sparse=sparse)  # type: ignore[no-any-return]
+    table: nn.Embedding = nn.Embedding.from_pretrained(weight, freeze=False, sparse=sparse)
+    return table
 
 
 class MLP(nn.Module):
@@ -52,7 +65,7 @@ class MLP(nn.Module):
         self, input_size: int, sizes: Sequence[int], activation: Activation, dropout: float = 0.0
     ) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Dense(*pair) for pair in pairwise([input_size, *sizes]))
+        self.layers = Layers(Dense(*pair) for pair in pairwise([input_size, *sizes]))
         self.activation = activation
         self.dropout = Dropout(dropout)
         self.output_size = sizes[-1] if sizes else input_size

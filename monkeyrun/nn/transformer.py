@@ -47,7 +47,7 @@ class Regular:
         return padded.flatten(0, 1)
 
     def unpack(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(0, (self.batch, -1))
+        return torch.unflatten(rows, 0, (self.batch, -1))
 
 
 class KeysValues(NamedTuple):
@@ -103,7 +103,7 @@ class MultiHead(nn.Module):
         return masked_softmax(scores, mask).mean(1)
 
     def _split(self, padded: Tensor) -> Tensor:
-        return padded.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(padded, 2, (self.heads, -1)).transpose(1, 2)
 
 
 class FeedForward(nn.Module):

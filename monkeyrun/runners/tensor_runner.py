@@ -74,8 +74,8 @@ class TensorRunner(Runner[Selection]):
     """For each example, a map from `part/member` to an array; the bare array if `single_tensor`.
 
     `tensors` names one member of each of `modelparts`. An ensemble gives a tuple, unless
-    `select_session` picks a member, from 0. Every tensor here is batch-first, so `batch_dims` is not
-    needed, and there are no `tensors_by_name`.
+    `select_session` picks a member, from 0. Every tensor here is batch-first, so `batch_dims` is
+    not needed, and there are no `tensors_by_name`.
     """
 
     def __init__(

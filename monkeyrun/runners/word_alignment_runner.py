@@ -7,8 +7,6 @@ from monkeyrun.attention.base_attention import BaseAttention
 from monkeyrun.decoders import Decoder
 from monkeyrun.decoders.head import Members
 from monkeyrun.errors import UserError
-from monkeyrun.graph.part import inputs_of
-from monkeyrun.model.stateful import TemporalStateful
 from monkeyrun.runners.base_runner import Runner
 
 
@@ -23,10 +21,8 @@ class WordAlignmentRunner(Runner[Decoder]):
 
     def outputs(self, members: Members[Decoder]) -> list[NDArray[np.float32]]:
         decoder, run = members[0]
-        weights = decoder.replay(run).weights[self.attention].transpose(1, 2).cpu().numpy()
+        weights = list(decoder.replay(run).weights[self.attention].transpose(1, 2).cpu().numpy())
         steps = decoder.greedy(members[:1]).lengths.tolist()
-        sources: list[int] = [weights.shape[1]] * len(steps)
-        encoder = inputs_of(self.attention)[0]
-        if isinstance(encoder, TemporalStateful) and encoder.layout(run).time == sources[0]:
-            sources = encoder.lengths(run).tolist()
-        return [row[:n, :m] for row, n, m in zip(weights, sources, steps, strict=True)]
+        if (own := self.attention.positions(run)) is not None:
+            weights = [row[kept] for row, kept in zip(weights, own.numpy(), strict=True)]
+        return [row[:, :length] for row, length in zip(weights, steps, strict=True)]

@@ -8,7 +8,7 @@ from monkeyrun.vocabulary import PAD
 
 
 class XentRunner(Runner[TokenHead]):
-    """The cross-entropy in nats of each reference token but `<pad>`, a decoder's `</s>` included."""
+    """The cross-entropy in nats of each reference token but `<pad>`, with a decoder's `</s>`."""
 
     loss_names = ("xent",)
     needs_references = True
