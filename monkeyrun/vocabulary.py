@@ -100,6 +100,7 @@ class Vocabulary:
 
 
 @runtime_checkable
+@runtime_checkable
 class Corpus(Protocol):
     """What a vocabulary needs of a dataset."""
 

@@ -15,6 +15,9 @@ from tqdm import tqdm
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
+# Some libraries give a bare root logger a handler of its own, which would repeat each of our lines.
+_SILENCE = logging.NullHandler()
+
 
 class _TerminalLog(logging.Handler):
     """Writes to standard error, above a progress bar if there is one."""
@@ -32,6 +35,7 @@ def owned() -> Iterator[None]:
     logger, handler = logging.getLogger("monkeyrun"), _TerminalLog(logging.INFO)
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    logging.getLogger().addHandler(_SILENCE)
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield

@@ -1,5 +1,7 @@
 """Print a Neural Monkey INI file in current spellings, with its comments.
 
+[vars] stays as it is. -v gives values to the variables that the environment would.
+
 example:
   monkeyrun upgrade old.ini > new.ini
 """
@@ -21,8 +23,6 @@ def run(arguments: argparse.Namespace) -> None:
     from monkeyrun.files import read_lines
 
     configuration = Configuration.read(arguments.config, _flags.overrides(arguments))
-    new = configuration.resolved.copy()
-    if "vars" in configuration.written.sections:
-        new.sections["vars"] = configuration.written.sections["vars"]
-    text = rewrite(list(read_lines(arguments.config)), read_document(arguments.config), new)
+    lines, old = list(read_lines(arguments.config)), read_document(arguments.config)
+    text = rewrite(lines, old, configuration.resolved)
     sys.stdout.buffer.write(text.encode())

@@ -69,8 +69,7 @@ class Editor:
         if new in self and new != old:
             raise self.section.error(old, f"{old} and {new} are the same key", f"remove {old}")
         entry = self.section.entries.pop(old)
-        value = entry.value if convert is None else convert(entry.value)
-        self.section.entries[new] = entry if value == entry.value else entry.rewritten(value)
+        self.section.entries[new] = entry.rewritten(convert(entry.value)) if convert else entry
 
     def move(self, key: str, other: Editor, new: str | None = None) -> None:
         """Moves a key to another section, unless that has it already."""

@@ -9,7 +9,7 @@ from monkeyrun.config.values import Value
 
 
 class Counterpart(NamedTuple):
-    """torch's class, its names for TensorFlow's keys, and TensorFlow's defaults where they differ."""
+    """torch's class, its names for TensorFlow's keys, and the defaults that differ."""
 
     kind: str
     keys: dict[str, str]

@@ -90,8 +90,8 @@ class Checker:
         fix = ""
         if accepts(annotation, [value]):
             fix = f"write {key}=[{render(written)}]"
-        elif isinstance(value, type):
-            fix = f"give it a section with class={written}, and refer to that"
+        elif named := [atom for atom in atoms(value) if isinstance(atom, type)]:
+            fix = f"{named[0].__name__} is a class: give it a section, and refer to that"
         elif accepts(annotation, render(written)):
             fix = f'write {key}="{written}"'
         targets = (self.document.target(reference) for reference in section.references(key))

@@ -42,12 +42,22 @@ def accepts(annotation: Any, value: object) -> bool:
     if origin in (*_SEQUENCES, tuple) and not isinstance(value, Unbuilt):
         return isinstance(value, list | tuple) and _accepts_items(origin, arguments, value)
     if origin is collections.abc.Callable:
-        return "__call__" in dir(value.kind) if isinstance(value, Unbuilt) else callable(value)
-    if not isinstance(origin, type) or getattr(origin, "_is_protocol", False):
+        return _is_function(value)
+    if not isinstance(origin, type):
         return True
+    if getattr(origin, "_is_protocol", False):
+        is_checkable = getattr(origin, "_is_runtime_protocol", False)
+        return not is_checkable or isinstance(value, (Unbuilt, origin))
     if _kind(value) is bool:
         return origin in (bool, object)
     return issubclass(_kind(value), (int, float) if origin is float else origin)
+
+
+def _is_function(value: object) -> bool:
+    """A class whose instances can be called, such as an evaluator's, was meant to be built."""
+    if isinstance(value, Unbuilt):
+        return "__call__" in dir(value.kind)
+    return callable(value) and not (isinstance(value, type) and "__call__" in dir(value))
 
 
 def _within(bounds: object, value: object) -> bool:

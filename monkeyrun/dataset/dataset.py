@@ -70,6 +70,11 @@ class Dataset:
         """All items of a series, in order."""
         return self._produce(series) if self.streaming else iter(self._column(series))
 
+    def first(self, count: int) -> Batch:
+        """The first examples, at most `count`."""
+        table = next(self._tables(self.series, count))
+        return Batch(table, np.arange(min(count, len(table))))
+
     def token_counts(self, series: str) -> Mapping[str, int]:
         """How often each token of a series occurs, in the order of first occurrence."""
         counts: Counter[str] = Counter()
@@ -127,16 +132,23 @@ class Dataset:
             "put the examples in files, and run them with monkeyrun eval",
         )
 
+    def join(self, series: str, tokens: Sequence[str]) -> str:
+        """The line that `parse` would split into these tokens."""
+        own = self._series.get(series)
+        if isinstance(own, FileSeries) and isinstance(own.reader, FileReader):
+            return own.reader.join(tokens)
+        return " ".join(tokens)
+
     def with_items(
-        self, items: Mapping[str, Sequence[Any]], start: Location | None = None
+        self, items: Mapping[str, Sequence[Any]], places: Sequence[Location] = ()
     ) -> Dataset:
-        """A dataset of these items and all that derives from them, the first being at `start`."""
+        """A dataset of these items, which are from `places`, and all that derives from them."""
         for name in items:
             self._get(name)
         series: dict[str, Series] = {}
         for name, own in self._series.items():
             if name in items:
-                series[name] = GivenSeries(items[name], start or Location("input"))
+                series[name] = GivenSeries(items[name], places)
             elif isinstance(own, DerivedSeries) and series.keys() >= set(own.inputs):
                 series[name] = own
         dataset = Dataset("input", series, self.batching)

@@ -64,19 +64,19 @@ class FileSeries:
 
 @dataclass(frozen=True)
 class GivenSeries:
-    """Items that the caller made, the first of them at the line `start`."""
+    """Items that the caller made, and where each is from, if that is known."""
 
     items: Sequence[Any]
-    start: Location
+    places: Sequence[Location]
 
     def __str__(self) -> str:
-        return self.start.source
+        return self.locate(0).source
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.items)
 
     def locate(self, position: int) -> Location:
-        return Location(self.start.source, (self.start.line or 1) + position)
+        return self.places[position] if self.places else Location("input", position + 1)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,8 @@ class Configuration:
             log.warning("%s", note)
         if "main" not in upgraded.document.sections:
             raise UserError("there is no section [main]", "add it", where=Location(str(path)))
+        main = upgraded.document.sections["main"]  # where None stands for the default
+        main.entries = {key: e for key, e in main.entries.items() if e.value is not None}
         return cls(Path(path), written, upgraded.document)
 
     @property

@@ -64,7 +64,7 @@ class Preparation:
                 trainer.attach(self.rig)
                 plans = trainer.plans(experiment.model, 0)
             self.training_plans += [(plan, own or self.train_dataset) for plan, own in plans]
-        self.scored: list[Dataset] = listed(settings.val_dataset) + listed(settings.test_datasets)
+        self.scored: list[Dataset] = settings.val_datasets + list(settings.test_datasets or ())
         self._evaluations = {
             dataset: Evaluation([experiment.member], settings, dataset.series)
             for dataset in self.scored
@@ -94,9 +94,7 @@ class Preparation:
 
     def fingerprints(self) -> dict[str, dict[str, str]]:
         """Of the data that training and validation read."""
-        datasets = [dataset for _, dataset in self.training_plans] + listed(
-            self.settings.val_dataset
-        )
+        datasets = [dataset for _, dataset in self.training_plans] + self.settings.val_datasets
         return {dataset.name: dataset.fingerprint() for dataset in dict.fromkeys(datasets)}
 
     def _misfits(self) -> Iterator[UserError]:
@@ -129,10 +127,10 @@ class Preparation:
         for metric in settings.metrics:
             if self._evaluations and metric.key not in available and metric.key != main_key:
                 log.warning("%s is skipped: no runner or no dataset has its series", metric.key)
-        for dataset in listed(settings.val_dataset)[-1:]:
+        for dataset in settings.val_datasets[-1:]:
             if main_key not in self._evaluations[dataset].score_keys():
                 yield self.experiment.configuration.main.error(
                     "evaluation",
                     f"the main metric {main_key} cannot be computed on {dataset.name}",
-                    "end evaluation with an entry for a runner's output and a series of that dataset",
+                    "end evaluation with a runner's output and a series of that dataset",
                 )

@@ -28,7 +28,6 @@ from monkeyrun.training.directory import OutputDirectory
 from monkeyrun.training.evaluation import Evaluation, write_outputs
 from monkeyrun.training.loop import Loop
 from monkeyrun.training.reporter import Reporter
-from monkeyrun.training.settings import listed
 from monkeyrun.training.signals import deferring_signals
 from monkeyrun.training.validation import dataset_tag, parts_to_save
 from monkeyrun.training.weights import Checkpoint, save_weights, weights_path
@@ -153,6 +152,8 @@ class Job:
         if not resuming:
             outputs = (path for d in prepared.scored for path, _ in d.outputs.values())
             directory.set_run_aside(outputs)
+        for average in directory.path.glob("variables.data.avg*"):
+            log.warning("eval and predict will still prefer %s: make it again afterwards", average)
         self._write_configuration(original)
         directory.write_manifest(assets, contents, data)
         self.log_file.open(directory.path / "experiment.log")
@@ -212,9 +213,9 @@ class Job:
     def _test(self, prepared: Preparation, loop: Loop) -> None:
         experiment, settings = prepared.experiment, prepared.settings
         checkpoints = loop.validation.checkpoints
-        best = self.group.from_leader(checkpoints and checkpoints.best)
+        best = self.group.from_leader(checkpoints.best if checkpoints else None)
         prefix = best.prefix if best else self.directory.final
-        datasets = listed(settings.test_datasets)
+        datasets = list(settings.test_datasets or ())
         if datasets:
             Checkpoint.read(prefix, experiment.model).load(experiment.model)
         for index, dataset in enumerate(datasets):

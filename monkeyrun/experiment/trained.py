@@ -48,7 +48,7 @@ class StoredModel:
         more_keys: Iterable[str] = (),
         more_errors: Iterable[UserError] = (),
     ) -> Experiment:
-        """The runners, and what `more_keys` of `[main]` lead to, with initial values for weights."""
+        """The runners, and what `more_keys` of `[main]` lead to. No weights are loaded yet."""
         keys = {*INFERENCE_KEYS, *more_keys}
         stored = self.directory.stored_assets()
         builder = check_configuration(
@@ -76,7 +76,7 @@ def _ini_in(directory: Path) -> Path:
 
 @dataclass(frozen=True)
 class Datasets:
-    """The `[main]` of a datasets INI. Several checkpoint prefixes in `variables` are an ensemble."""
+    """The `[main]` of a datasets INI. Several prefixes in `variables` are an ensemble."""
 
     test_datasets: Sequence[Dataset]
     variables: str | Sequence[str] | None = None

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
-from monkeyrun.errors import UserError, import_extra, suggest
+from monkeyrun.errors import UserError, suggest
 from monkeyrun.readers.reader import FileReader, listed_files_reader
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +52,7 @@ def image_reader(
             new, old = (pad_w, width) if by_width else (pad_h, height)
             image = image.resize((max(width * new // old, 1), max(height * new // old, 1)))
         elif rescale_w:
-            image = image.resize((pad_w, pad_h), _pillow().Resampling.BILINEAR)
+            image = image.resize((pad_w, pad_h), Image.Resampling.BILINEAR)
         return _crop_and_pad(image, (pad_w, pad_h))
 
     return listed_files_reader(load, prefix)
@@ -77,7 +74,7 @@ def imagenet_reader(
     size = target_width, target_height
 
     def load(path: Path) -> NDArray[np.float32]:
-        image = import_extra("PIL.ImageOps", "images").fit(_open(path, "RGB", size), size)
+        image = ImageOps.fit(_open(path, "RGB", size), size)
         pixels = np.array(image, np.float32)
         if vgg_normalization:
             pixels -= _VGG_MEANS
@@ -88,10 +85,6 @@ def imagenet_reader(
     return listed_files_reader(load, prefix)
 
 
-def _pillow() -> Any:
-    return import_extra("PIL.Image", "images")
-
-
 def _check_size(**sides: int) -> None:
     for key, side in sides.items():
         if side < 1:
@@ -99,25 +92,24 @@ def _check_size(**sides: int) -> None:
 
 
 def _check_channels(mode: str, channels: int) -> None:
-    if mode not in _pillow().MODES:
-        raise UserError(f"Pillow has no mode {mode}", suggest(mode, _pillow().MODES), key="mode")
-    if (bands := _pillow().getmodebands(mode)) != channels:
+    if mode not in Image.MODES:
+        raise UserError(f"Pillow has no mode {mode}", suggest(mode, Image.MODES), key="mode")
+    if (bands := Image.getmodebands(mode)) != channels:
         cause = f"an image in mode {mode} does not have {channels} channels"
         raise UserError(cause, f"set channels={bands}", key="mode")
 
 
-def _open(path: Path, mode: str, size_if_black: Size) -> Image:
-    pillow = _pillow()
+def _open(path: Path, mode: str, size_if_black: Size) -> Image.Image:
     try:
-        with pillow.open(path) as file:
-            image: Image = file.convert(mode)
-    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
+        with Image.open(path) as file:
+            image: Image.Image = file.convert(mode)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         log.warning("%s cannot be decoded, so a black image takes its place: %s", path, error)
-        image = pillow.new(mode, size_if_black)
+        image = Image.new(mode, size_if_black)
     return image
 
 
-def _crop_and_pad(image: Image, size: Size) -> NDArray[np.float32]:
+def _crop_and_pad(image: Image.Image, size: Size) -> NDArray[np.float32]:
     width, height = size
     left, top = max(image.width - width, 0) // 2, max(image.height - height, 0) // 2
     window = image.crop((left, top, left + width, top + height))  # zero outside the image

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from monkeyrun.readers.reader import FileReader, LineReader, Normalization, normalize, tokenizer
+from monkeyrun.readers.reader import FileReader, LineReader, Normalization, Tokenizer, normalize
 from monkeyrun.readers.table import TableReader
+from monkeyrun.writers.plain_text_writer import t2t_join
 
 
 def tokenized_text_reader(
     encoding: str = "utf-8", normalization: Normalization = "NFC", separator: str | None = None
 ) -> FileReader:
     """Splits each line at whitespace, or at `separator`; `separator=""` gives characters."""
-    return LineReader(tokenizer(separator, normalization), encoding)
+    tokenize = Tokenizer(separator, normalization)
+    return LineReader(tokenize, encoding, join=tokenize.join)
 
 
 def string_reader(encoding: str = "utf-8", normalization: Normalization = "NFC") -> FileReader:
@@ -30,7 +32,7 @@ def t2t_tokenized_text_reader(
         pieces = ("".join(piece) for _, piece in groupby(text, str.isalnum))
         return [piece for piece in pieces if piece != " "]
 
-    return LineReader(tokenize, encoding)
+    return LineReader(tokenize, encoding, join=t2t_join)
 
 
 def column_separated_reader(
@@ -50,7 +52,7 @@ def column_separated_reader(
     `separator=""` gives characters, a space being one. `delimiter="\t"` is a tab.
     """
     delimiter = "\t" if delimiter == r"\t" else delimiter  # INI strings have no escapes
-    tokenize = tokenizer(separator, normalization)
+    tokenize = Tokenizer(separator, normalization)
     return TableReader(column, delimiter, quotechar, encoding, header, skip_rows, tokenize)
 
 

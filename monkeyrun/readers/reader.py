@@ -6,6 +6,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +32,10 @@ class FileReader(ABC):
     def parse(self, text: str) -> Any:
         """The item that a line, or a cell of a table, stands for."""
 
+    def join(self, tokens: Sequence[str]) -> str:
+        """The text that `parse` makes these tokens of."""
+        return " ".join(tokens)
+
     def __call__(self, files: Sequence[str]) -> Iterator[Any]:
         for path in files:
             empty = True
@@ -45,8 +50,13 @@ class LineReader(FileReader):
     """Makes one item of each line."""
 
     def __init__(
-        self, parse: Callable[[str], Any], encoding: str = "utf-8", skip_blank: bool = False
+        self,
+        parse: Callable[[str], Any],
+        encoding: str = "utf-8",
+        skip_blank: bool = False,
+        join: Callable[[Sequence[str]], str] = " ".join,
     ) -> None:
+        self._join = join
         self._parse = parse
         self._encoding = encoding
         self._skip_blank = skip_blank
@@ -63,6 +73,9 @@ class LineReader(FileReader):
 
     def parse(self, text: str) -> Any:
         return self._parse(text)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return self._join(tokens)
 
 
 def listed_files_reader(load: Callable[[Path], Any], prefix: str, suffix: str = "") -> LineReader:
@@ -84,16 +97,21 @@ def normalize(text: str, normalization: Normalization) -> str:
     return unicodedata.normalize(normalization, text) if normalization else text
 
 
-def tokenizer(separator: str | None, normalization: Normalization) -> Callable[[str], list[str]]:
+@dataclass(frozen=True)
+class Tokenizer:
     """Splits at whitespace, at a separator or, if that is empty, into characters."""
 
-    def tokenize(text: str) -> list[str]:
-        text = normalize(text, normalization)
-        if separator is None:
+    separator: str | None
+    normalization: Normalization
+
+    def __call__(self, text: str) -> list[str]:
+        text = normalize(text, self.normalization)
+        if self.separator is None:
             return text.split()
-        if not separator:
+        if not self.separator:
             return list(_SPACES.sub(" ", text.strip()))
-        tokens = (_SPACES.sub(" ", token.strip()) for token in text.split(separator))
+        tokens = (_SPACES.sub(" ", token.strip()) for token in text.split(self.separator))
         return [token for token in tokens if token]
 
-    return tokenize
+    def join(self, tokens: Sequence[str]) -> str:
+        return (" " if self.separator is None else self.separator).join(tokens)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from monkeyrun.errors import Location, UserError, suggest
 from monkeyrun.files import MAX_LINE_LENGTH, read_lines
-from monkeyrun.readers.reader import FileReader, normalize
+from monkeyrun.readers.reader import FileReader, Tokenizer, normalize
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class TableReader(FileReader):
     encoding: str
     header: bool
     skip_rows: int
-    tokenize: Callable[[str], list[str]]
+    tokenize: Tokenizer
     _warned_of: set[str] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
@@ -48,6 +48,9 @@ class TableReader(FileReader):
 
     def parse(self, text: str) -> list[str]:
         return self.tokenize(text)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return self.tokenize.join(tokens)
 
     def records(self, path: str) -> Iterator[tuple[int, list[str]]]:
         rows = empty = first_empty = 0

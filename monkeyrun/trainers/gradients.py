@@ -17,18 +17,11 @@ class Gradients:
     """The gradient of each parameter that has one. It owns them, and works on them in place."""
 
     def __init__(self, pairs: Iterable[tuple[Tensor, Gradient | None]] = ()) -> None:
-        self.of: dict[Tensor, Gradient] = {}
-        storages: set[int] = set()
-        for parameter, gradient in pairs:
-            if isinstance(gradient, Tensor):
-                # Autograd may hand two parameters one tensor, or one number expanded to a shape.
-                storage = gradient.untyped_storage().data_ptr()
-                if storage in storages or gradient.stride() != parameter.stride():
-                    gradient = torch.empty_like(parameter).copy_(gradient)
-                storages.add(storage)
-                self.of[parameter] = gradient
-            elif gradient is not None:
-                self.of[parameter] = gradient.coalesce()
+        self.of: dict[Tensor, Gradient] = {
+            parameter: gradient if isinstance(gradient, Tensor) else gradient.coalesce()
+            for parameter, gradient in pairs
+            if gradient is not None
+        }
 
     def add(self, other: Gradients) -> None:
         for parameter, gradient in other.of.items():
@@ -36,9 +29,9 @@ class Gradients:
             if own is not gradient:
                 self.of[parameter] = _sum([own, gradient])
 
-    def scale(self, factor: float | Tensor) -> None:
-        if self.of and (isinstance(factor, Tensor) or factor != 1):
-            torch._foreach_mul_(self.values(), factor)  # type: ignore[arg-type]
+    def scale(self, factor: float) -> None:
+        if self.of and factor != 1:
+            torch._foreach_mul_(self.values(), factor)
 
     def values(self) -> list[Tensor]:
         """The dense gradients, and the rows of the sparse ones."""
@@ -64,7 +57,7 @@ class Gradients:
     def regularize(
         self, l1_weights: Mapping[Tensor, float], l2_weights: Mapping[Tensor, float]
     ) -> None:
-        """Adds the gradient of l1·Σ|θ| + l2·Σθ². For a sparse one, only that of the touched rows."""
+        """Adds the gradient of l1·Σ|θ| + l2·Σθ². To a sparse one, for its rows alone."""
         for (parameter, gradient), values in zip(self.of.items(), self.values(), strict=True):
             l1, l2 = l1_weights.get(parameter), l2_weights.get(parameter)
             if l1 or l2:

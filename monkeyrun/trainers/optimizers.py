@@ -15,6 +15,7 @@ from monkeyrun.errors import UserError
 from monkeyrun.graph.part import OptimizerFactory
 from monkeyrun.trainers.gradients import Gradient
 
+_ADAMS = (torch.optim.Adam, torch.optim.AdamW)
 _IMPLEMENTATION_KEYS = {"fused", "foreach", "differentiable", "capturable"}
 
 
@@ -41,11 +42,10 @@ class Optimizer:
 
     def _build(self) -> torch.optim.Optimizer:
         options: dict[str, Any] = {"lr": 1.0} if callable(self._given.get("lr")) else {}
-        can_fuse = "fused" in inspect.signature(self._factory).parameters
-        if can_fuse and _IMPLEMENTATION_KEYS.isdisjoint(self._given):
-            # Of the fused optimizers, Adagrad alone lacks a GPU kernel in some releases.
-            is_adagrad = getattr(self._factory, "func", None) is torch.optim.Adagrad
-            options["fused"] = not is_adagrad
+        # Not the other fused optimizers: SGD's fails when a parameter gets its first gradient late.
+        is_adam = getattr(self._factory, "func", self._factory) in _ADAMS
+        if is_adam and _IMPLEMENTATION_KEYS.isdisjoint(self._given):
+            options["fused"] = True
         try:
             return self._factory([{"params": p} for p in self._scales.values()], **options)
         except (ValueError, TypeError) as error:
@@ -63,7 +63,7 @@ class Optimizer:
 
     def rate(self, step: int) -> float:
         """The learning rate of the update that follows `step` others."""
-        rate = self._given.get("lr", self._torch.defaults.get("lr"))
+        rate = self._given.get("lr", self._torch.defaults["lr"])
         return float(rate(step) if callable(rate) else rate)
 
     def apply(self, gradients: Mapping[Tensor, Gradient], step: int) -> None:

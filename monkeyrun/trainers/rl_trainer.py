@@ -24,9 +24,9 @@ class ReinforceObjective(Objective):
     """REINFORCE (Williams 1992), or with `normalize` minimum risk training (Shen et al. 2016).
 
     The reward is an evaluator's score of each of `sample_size` samples, with subwords joined.
-    `subtract_baseline` takes the mean of all rewards so far from it. `normalize` weighs an example's
-    samples by the softmax of `alpha` times their log-probabilities. `ce_smoothing` is the weight of
-    the decoder's own loss.
+    `subtract_baseline` takes the mean of all rewards so far from it. `normalize` weighs an
+    example's samples by the softmax of `alpha` times their log-probabilities. `ce_smoothing` is the
+    weight of the decoder's own loss.
     """
 
     decoder: AutoregressiveDecoder

@@ -71,7 +71,7 @@ def _overlaps(hypothesis: Indices, reference: Indices) -> list[tuple[int, int, i
 
 
 def sentence_bleu(hypothesis: Indices, reference: Indices) -> float:
-    """BLEU from 0 to 1, with one added to the counts of longer n-grams. Name it without a section."""
+    """BLEU from 0 to 1, with one added to the counts for n > 1. Name it without a section."""
     if not hypothesis:
         return 0.0
     overlaps = enumerate(_overlaps(hypothesis, reference))

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -111,12 +111,19 @@ class OutputDirectory:
         again = "finish it with --resume" if self.has_run() else "train it first"
         raise UserError(f"there is no trained model in {self.path}", again)
 
+    def best_checkpoints(self) -> list[Path]:
+        """Those that `save_n_best` has kept, if it kept several."""
+        prefixes = (self.path / f"variables.data.{index}" for index in count())
+        if found := list(takewhile(find_checkpoint, prefixes)):
+            return found
+        raise UserError(f"{self.path} has no set of best checkpoints", "train with save_n_best")
+
     # The manifest and the assets
 
     def write_manifest(
         self, assets: Assets, contents: Mapping[str, bytes], data: Mapping[str, Any]
     ) -> None:
-        """Stores the vocabularies, the `contents` of the other assets, and the data's fingerprints."""
+        """Stores the vocabularies, the other assets' `contents`, and the data's fingerprints."""
         names = (f"assets/{n}" for n in _file_names([*assets.vocabularies, *contents]))
         vocabularies = {reference: f"{next(names)}.json" for reference in assets.vocabularies}
         files = dict(zip(contents, names, strict=True))
@@ -175,15 +182,15 @@ class OutputDirectory:
             try:
                 state = tensor_file.read_nested(path)
             except tensor_file.DamagedFileError as error:
-                damaged.append((path, error))
+                damaged.append((path, error.cause))
                 continue
-            for newer, error in damaged:
-                log.warning("%s: %s. Going back to %s", newer, error.cause, path)
+            for newer, cause in damaged:
+                log.warning("%s: %s. Going back to %s", newer, cause, path)
                 newer.replace(newer.with_suffix(".damaged"))
             return state
         if damaged:
             fix = "restore it from a copy, or start again with -f and without --resume"
-            raise UserError(damaged[0][1].cause, fix, where=Location(str(damaged[0][0])))
+            raise UserError(damaged[0][1], fix, where=Location(str(damaged[0][0])))
         return None
 
 

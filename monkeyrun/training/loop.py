@@ -48,7 +48,7 @@ class Loop:
     """Feeds the trainers, and reports, validates and saves when that is due.
 
     Randomness needs no state: every draw is seeded by the batch's number, and every order of the
-    data by the epoch's. `save` is given the state by the leading process, the one with a `reporter`.
+    data by the epoch's. Only the leading process has a `reporter`, and calls `save`.
     """
 
     def __init__(

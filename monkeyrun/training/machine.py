@@ -23,7 +23,7 @@ def choose_device(name: str) -> torch.device:
         return torch.device(name)
     if kind != "cuda" or (colon and not index.isdecimal()):
         raise UserError(f"there is no device {name!r}", "use cpu, cuda or cuda:N")
-    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():
         cause = f"cannot use cuda:{number}: PyTorch sees {torch.cuda.device_count()} GPUs"
         raise UserError(cause, "use --device cpu, or install a build of PyTorch for your GPU")
@@ -43,7 +43,7 @@ def use_threads(wanted: int | None) -> None:
 
 def gains_from_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return any(features.get(name) for name in ("amx_bf16", "avx512_bf16", "bf16"))
 

@@ -71,13 +71,16 @@ class Settings:
         return [runner for entry in self.runners for runner in listed(entry)]
 
     @property
+    def val_datasets(self) -> list[Dataset]:
+        return listed(self.val_dataset)
+
+    @property
     def metrics(self) -> list[Metric]:
         metrics = []
-        for *series, evaluator in self.evaluation:
+        for entry in self.evaluation:
+            output, reference, evaluator = entry[0], entry[-2], entry[-1]
             name = getattr(evaluator, "name", None) or getattr(evaluator, "__name__", "score")
-            metrics.append(
-                Metric(f"{series[0]}/{name}", str(series[0]), str(series[-1]), evaluator)
-            )  # type: ignore[arg-type]
+            metrics.append(Metric(f"{output}/{name}", output, reference, evaluator))
         return metrics
 
     @property

@@ -32,7 +32,7 @@ def check_version(version: object, path: Path) -> None:
         raise DamagedFileError(path, "it has no format version")
     if int(str(version)) > FORMAT_VERSION:
         raise UserError(
-            f"this has the format version {version}, and this monkeyrun reads up to {FORMAT_VERSION}",
+            f"its format version is {version}, and this monkeyrun reads up to {FORMAT_VERSION}",
             "install a newer monkeyrun",
             where=Location(str(path)),
         )

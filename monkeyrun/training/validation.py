@@ -5,17 +5,16 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from monkeyrun.dataset import Batch, Dataset
+from monkeyrun.dataset import Dataset
 from monkeyrun.graph import Model, Part
 from monkeyrun.trainers.group import Group
 from monkeyrun.training.best import BestCheckpoints
 from monkeyrun.training.evaluation import Evaluation, Member, Results
 from monkeyrun.training.reporter import Moment, Reporter, preview
-from monkeyrun.training.settings import Settings, listed
+from monkeyrun.training.settings import Settings
 from monkeyrun.training.weights import save_weights
 
 log = logging.getLogger(__name__)
@@ -33,7 +32,7 @@ class Validation:
         self._settings = settings
         self._reporter = reporter
         members = [Member(model, settings.all_runners)]
-        self._datasets: list[Dataset] = listed(settings.val_dataset)
+        self._datasets: list[Dataset] = settings.val_datasets
         self._evaluations = [Evaluation(members, settings, d.series, group) for d in self._datasets]
         self.key, self._lower_is_better = settings.main_metric()
         self.checkpoints = None
@@ -87,14 +86,15 @@ class Validation:
         count = settings.val_preview_num_examples
         if not count:
             return
-        firsts = {name: list(islice(dataset.items(name), count)) for name in dataset.series}
+        batch = dataset.first(count)
+        firsts = {name: batch[name] for name in dataset.series}
         outputs = {name: items[:count] for name, items in results.outputs.items()}
         columns = _chosen(firsts, settings.val_preview_input_series)
         produced = _chosen(outputs, settings.val_preview_output_series)
         text = preview(columns | {f"-> {name}": items for name, items in produced.items()})
         log.debug("examples of %s:\n%s\n", dataset.name, text)
         reporter.board.text(f"{tag}/examples", text, step)
-        for picture in evaluation.pictures(Batch.of(firsts).select(slice(_PICTURES))):
+        for picture in evaluation.pictures(batch.select(slice(_PICTURES))):
             reporter.board.picture(tag, picture, step)
 
     def state_dict(self) -> dict[str, Any]:

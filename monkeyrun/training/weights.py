@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from monkeyrun.compat import tf_checkpoint
@@ -33,7 +34,7 @@ def find_checkpoint(prefix: str | Path) -> Path | None:
 
 def no_checkpoint(prefix: str | Path) -> UserError:
     return UserError(
-        f"there is no checkpoint {prefix}: neither {weights_path(prefix)} nor {prefix}.index exists",
+        f"there is no checkpoint {prefix}: no {weights_path(prefix)} and no {prefix}.index",
         "name a prefix such as runs/first/variables.data",
     )
 
@@ -84,7 +85,7 @@ class Checkpoint:
         self._copy(wanted, by_part, surplus)
 
     def load_what_fits(self, model: Model) -> None:
-        """A warm start: the model may have more than the checkpoint, and less. The log says what."""
+        """A warm start: the model may have more than the checkpoint, or less, as is logged."""
         by_part = model.tensors_by_part()
         found = {p: [key for key in own if key in self.tensors] for p, own in by_part.items()}
         known = model.tensors()
@@ -128,6 +129,18 @@ class Checkpoint:
             raise UserError(cause, fix, where=where)
         for key, tensor in wanted.items():
             tensor.copy_(self.tensors[key])
+
+
+def load_average(model: Model, prefixes: Sequence[str | Path]) -> None:
+    """Gives the model the mean of the checkpoints, each of which must fit it."""
+    tensors = model.tensors()
+    sums = {key: torch.zeros_like(tensor, dtype=torch.float64) for key, tensor in tensors.items()}
+    for prefix in prefixes:
+        Checkpoint.read(prefix, model).load(model)
+        for key, tensor in tensors.items():
+            sums[key] += tensor
+    for key, tensor in tensors.items():
+        tensor.copy_(sums[key] / len(prefixes))
 
 
 def warm_start(model: Model, initial_variables: str | None) -> None:

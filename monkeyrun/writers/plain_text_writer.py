@@ -28,10 +28,10 @@ def text_writer(encoding: str = "utf-8") -> Writer:
 
 def t2t_tokenized_text_writer(encoding: str = "utf-8") -> Writer:
     """Undoes `t2t_tokenized_text_reader`: a space goes only between two alphanumeric tokens."""
-    return _line_writer(_t2t_join, encoding)
+    return _line_writer(t2t_join, encoding)
 
 
-def _t2t_join(tokens: Sequence[str]) -> str:
+def t2t_join(tokens: Sequence[str]) -> str:
     return "".join(
         " " + token if previous[:1].isalnum() and token[:1].isalnum() else token
         for previous, token in zip(["", *tokens], tokens, strict=False)

@@ -110,7 +110,7 @@ def test_derived_series(derived):
 
 @either_way
 def test_typed_lines_go_through_the_same_preprocessing(derived):
-    typed = derived.with_items({"mt": [derived.parse("mt", " e\u0301  b")]}, Location("stdin", 7))
+    typed = derived.with_items({"mt": [derived.parse("mt", " e\u0301  b")]}, [Location("stdin", 7)])
     (batch,) = typed.inference_batches(TEN, ["chars"])
     assert batch.series == ["mt", "chars", "count"]
     assert (batch["chars"], batch.where("chars", 0)) == ([["é", " ", "b"]], Location("stdin", 7))
