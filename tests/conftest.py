@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from monkeyrun.cli import main
+from tests import toy
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # Tests work on small tensors, and run side by side.
@@ -32,3 +35,30 @@ def shared():
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Runs `monkeyrun` in an empty folder, and requires an exit status."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MONKEYRUN_THREADS", "1")
+
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        outcome = toy.Outcome(main([str(argument) for argument in arguments]), *capfd.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def train(command):
+    """Trains the toy experiment, with `more` sections and with settings as `-s` takes them."""
+    toy.write_data()
+
+    def run(*settings, more="", flags=(), status=0):
+        Path("toy.ini").write_text(toy.INI + more)
+        return command("train", "toy.ini", *toy.sets(*settings), *flags, status=status)
+
+    return run
