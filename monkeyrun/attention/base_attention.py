@@ -39,16 +39,16 @@ class BaseAttention(Part, ABC):
     """
 
     context_size: int
-    _query_size: int | None = None
+    bound_sizes: tuple[int, int]
 
     def bind(self, query_size: int, input_size: int) -> None:
         """Tells the attention its decoder's sizes. Decoders with equal sizes may share one."""
-        if self._query_size is None:
-            self._query_size = query_size
+        if not hasattr(self, "bound_sizes"):
+            self.bound_sizes = query_size, input_size
             self.create_query_layers(query_size, input_size)
-        elif self._query_size != query_size:
+        elif (served := self.bound_sizes[0]) != query_size:
             raise UserError(
-                f"the attention {self.name} already serves a decoder of size {self._query_size}, "
+                f"the attention {self.name} already serves a decoder of size {served}, "
                 f"and this one has {query_size}",
                 "give each decoder an attention of its own",
                 key="attentions",

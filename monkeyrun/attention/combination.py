@@ -89,7 +89,7 @@ class FlatMultiAttention(_Combination):
         columns = []
         for encoder, source in zip(self.encoders, self.sources, strict=True):
             states, mask, _ = as_sequence(encoder, run)
-            columns.append((*source(states), mask, mask * source.score_bias))
+            columns.append((*source(states), mask, source.score_bias.expand_as(mask)))
         keys, values, mask, biases = (torch.cat(column, 1) for column in zip(*columns, strict=True))
         return States(keys, values, mask), biases
 

@@ -73,7 +73,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _masked_crc(data: bytes) -> int:
-    crc: int = google_crc32c.value(data)  # type: ignore[no-untyped-call]
+    crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
 
 

@@ -168,9 +168,13 @@ class _Gates:
 
     def joint(self) -> None:
         """One dense layer on [input; state]."""
-        units = self.rnn.spec.num_units
-        self._split("input_weight", "kernel", lambda kernel: kernel[:-units].t())
-        self._split("recurrent_weight", "kernel", lambda kernel: kernel[-units:].t())
+
+        def sides(kernel: Tensor) -> tuple[Tensor, ...]:
+            units = kernel.shape[1] // len(self.letters)
+            return kernel.t().tensor_split([-units], 1)
+
+        self._split("input_weight", "kernel", lambda kernel: sides(kernel)[0])
+        self._split("recurrent_weight", "kernel", lambda kernel: sides(kernel)[1])
         self._split("input_bias", "bias", self._with_forget_bias)
         self._split("recurrent_bias", "bias", torch.zeros_like)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import torch
@@ -26,8 +25,7 @@ from monkeyrun.nn.transformer import Ragged
 from monkeyrun.vocabulary import PAD, START, UNK, Vocabulary
 
 
-@dataclass(frozen=True)
-class Softmax:
+class Softmax(NamedTuple):
     """The arguments about a decoder's output distribution."""
 
     tie_embeddings: bool
@@ -210,7 +208,8 @@ class AutoregressiveDecoder(TokenHead):
         for inputs in F.pad(tokens[:, :-1], (1, 0), value=START).T:
             steps.append(self.step(steps[-1].state if steps else self.start(run), inputs))
         weights = {a: torch.cat([step.weights[a]() for step in steps], 1) for a in steps[0].weights}
-        return Replay(torch.stack([step.logits for step in steps], 1), weights)
+        logits = torch.stack([step.logits for step in steps], 1)
+        return Replay(logits, {attention: own.float() for attention, own in weights.items()})
 
     @once_per_batch
     def runtime_logits(self, run: Run) -> Tensor:

@@ -13,7 +13,7 @@ from monkeyrun.errors import UserError
 from monkeyrun.functions import identity
 from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.inputs import Tokens, read_tokens
-from monkeyrun.model.sequence import EmbeddedSequence, text_inputs
+from monkeyrun.model.sequence import EmbeddedFactorSequence, EmbeddedSequence, text_inputs
 from monkeyrun.model.stateful import TemporalStateful
 from monkeyrun.nn.layers import MLP, Activation, Dense
 from monkeyrun.vocabulary import Vocabulary
@@ -72,9 +72,9 @@ class _Labeler(PositionwiseHead):
         )
         states = self.lengths(run).numpy()
         wanted = labels.counts + self.add_start_symbol + self.add_end_symbol
-        if (states == wanted).all():
-            return labels
         texts = text_inputs(self.encoders[0])
+        if (states == wanted).all() and not any(_is_cut(text, run) for text in texts):
+            return labels
         if len(texts) == 1 and (texts[0].lengths(run).numpy() == states).all():
             run.batch.check_aligned(texts[0].data_ids[0], self.data_id)
             if texts[0].add_start_symbol == self.add_start_symbol:
@@ -88,6 +88,10 @@ class _Labeler(PositionwiseHead):
                 where=run.batch.where(self.data_id, int(row)),
             )
         return labels
+
+
+def _is_cut(text: EmbeddedFactorSequence, run: Run) -> bool:
+    return text.max_length is not None and text.factors(run)[0].counts.max() > text.max_length
 
 
 class SequenceLabeler(_Labeler):

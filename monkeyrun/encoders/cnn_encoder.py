@@ -62,8 +62,16 @@ def _convolution(channels: int, out_channels: int, window: Window) -> nn.Conv2d:
     return convolution
 
 
-def _batch_norm(channels: int) -> nn.BatchNorm2d:
-    return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.01)
+class _BatchNorm(nn.BatchNorm2d):
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, eps=1e-3, momentum=0.01)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input[:, 0].numel() > 1:
+            return super().forward(input)
+        # An epoch's last batch may be one image, whose 1x1 map has no variance of its own.
+        statistics = self.running_mean, self.running_var
+        return F.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
 
 
 class Block(nn.Module):
@@ -79,7 +87,7 @@ class ConvolutionBlock(Block):
     def __init__(self, channels: int, out_channels: int, window: Window, normalize: bool) -> None:
         super().__init__(out_channels, window)
         self.convolution = _convolution(channels, out_channels, window)
-        self.norm = _batch_norm(out_channels) if normalize else nn.Identity()
+        self.norm = _BatchNorm(out_channels) if normalize else nn.Identity()
 
     def forward(self, maps: Tensor) -> Tensor:
         return torch.relu(self.norm(self.convolution(self.window.pad(maps))))
@@ -101,14 +109,14 @@ class ResidualBlock(Block):
         super().__init__(out_channels, Window(1))
         self.kernel = Window(size)
         widths = (channels, out_channels)
-        self.norms = nn.ModuleList(map(_batch_norm, widths))
+        self.norms = nn.ModuleList(map(_BatchNorm, widths))
         self.convolutions = nn.ModuleList(
             _convolution(w, out_channels, self.kernel) for w in widths
         )
         self.shortcut = nn.Sequential()
         if channels != out_channels:
             self.shortcut.append(_convolution(channels, out_channels, Window(1)))
-            self.shortcut.append(_batch_norm(out_channels))
+            self.shortcut.append(_BatchNorm(out_channels))
 
     def forward(self, maps: Tensor) -> Tensor:
         update = maps

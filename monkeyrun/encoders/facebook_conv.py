@@ -22,6 +22,8 @@ class SentenceEncoder(AlignedWithInput, TemporalStatefulWithOutput):
     The output is the maximum over time. As in Neural Monkey, `dropout` has no effect.
     """
 
+    input_sequence: EmbeddedFactorSequence
+
     def __init__(
         self,
         input_sequence: EmbeddedFactorSequence,

@@ -24,7 +24,7 @@ class ReversalView(View):
     """Negates the gradient."""
 
     def redirect_gradient(self, tensor: Tensor, run: Run) -> Tensor:
-        return cast(Tensor, _Reverse.apply(tensor))
+        return cast(Tensor, _Reverse.apply(tensor))  # type: ignore[no-untyped-call]
 
 
 class StatefulView(ReversalView, OfOutput):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from monkeyrun.bounds import Natural
+from monkeyrun.decoders import CTCDecoder
 from monkeyrun.decoders.autoregressive import AutoregressiveDecoder
 from monkeyrun.decoders.head import Members, PositionwiseHead, TokenHead
 from monkeyrun.errors import UserError, suggest
@@ -64,6 +65,8 @@ def _lengths(part: Part, member: str, run: Run) -> list[int]:
         return list(part.targets(run).lengths)
     if isinstance(part, AutoregressiveDecoder) and member.startswith("runtime_"):
         return part.greedy([(part, run)]).lengths.tolist()
+    if isinstance(part, CTCDecoder) and member == "log_probabilities":
+        return part.encoder.lengths(run).tolist()
     temporal = member.startswith("temporal_") or member in ("logits", "features")
     if isinstance(part, TemporalStateful | PositionwiseHead) and temporal:
         return part.lengths(run).tolist()
