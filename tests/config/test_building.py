@@ -134,7 +134,7 @@ def test_initializers_and_shared_parameters(train):
     ],
 )
 def test_untrusted_files_reach_no_other_code(path):
-    with pytest.raises(UserError, match="--trust-code|there is no"):
+    with pytest.raises(UserError, match=r"--trust-code|there is no"):
         resolve(path, trusted=False)
 
 

@@ -38,8 +38,8 @@ def assert_same_as_alone(hypotheses):
     assert_close(toy.weights(), toy.weights("alone"), rtol=1e-4, atol=1e-5)
     assert Path("hypotheses").read_text() == hypotheses
     for row, expected in zip(toy.reports(), toy.reports("alone"), strict=True):
-        keys = [key for key in expected if "second" not in key]
-        assert [row[key] for key in keys] == pytest.approx([expected[key] for key in keys], 1e-4)
+        for key in (key for key in expected if "second" not in key):
+            assert row[key] == expected[key] or row[key] == pytest.approx(expected[key], 1e-4)
 
 
 def test_three_processes_make_the_updates_of_one(alone):

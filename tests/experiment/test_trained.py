@@ -117,7 +117,8 @@ def test_predict_keeps_lines_in_order_and_blank_ones_blank(train, command):
 
 def test_predict_reads_and_writes_characters_in_any_unicode_form(train, command):
     Path("pairs").write_text("é a\té a\nañ\tañ\n" * 40)
-    reader = "[{}]\nclass=readers.plain_text_reader.tsv_reader\ncolumn={}\nseparator=''\nnormalization='NFD'\n"
+    reader = "[{}]\nclass=readers.plain_text_reader.tsv_reader\ncolumn={}\n"
+    reader += "separator=''\nnormalization='NFD'\n"
     settings = [
         "train.series=['source', 'target']",
         "train.data=[('pairs', <one>), ('pairs', <two>)]",

@@ -50,7 +50,7 @@ vocabulary=<letters>
 data_id="label"
 max_output_len=2
 embedding_size=4
-rnn_size=8
+rnn_size=16
 dropout=0.1
 """
 
@@ -81,8 +81,8 @@ def write_images():
     ],
 )
 def test_a_blocked_head_learns_and_changes_nothing_else(train, view):
-    settings, encoder = ["trainer.l2_weight=1e-3", "epochs=7", "logging_period=epoch"], "encoder"
-    settings += ["validation_period=100"]
+    settings, encoder = ["trainer.l2_weight=1e-3", "epochs=16", "logging_period=epoch"], "encoder"
+    settings += ["validation_period=500"]
     if "Spatial" in view:
         write_images()
         settings, encoder = settings + ON_IMAGES, "cnn"
