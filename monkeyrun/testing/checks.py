@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -186,7 +187,8 @@ def _check_stepping(subject: Subject) -> None:
 
 
 def _check_gradients(subject: Subject) -> None:
-    """Along one random direction for each tensor. Noise on the inputs breaks ties of maxima."""
+    """Along a random direction: for all tensors at once, and if that fails for each by itself."""
+    # The noise breaks the ties of maxima, which have no derivative.
     inputs = subject.inputs(lambda values, _: values + 0.01 * torch.randn_like(values))
     tensors = {f"{source.name}.{member}": tensor for (source, member), tensor in inputs.items()}
     tensors |= {
@@ -199,16 +201,24 @@ def _check_gradients(subject: Subject) -> None:
         with subject.reading(inputs) as run:
             return observe(subject.part, run, predictions=False)
 
-    gradients = _gradients(seen(), list(tensors.values()))
-    for (name, tensor), gradient in zip(tensors.items(), gradients, strict=True):
-        direction, original, scores = torch.randn_like(tensor), tensor.detach().clone(), []
-        for step in (_STEP, -_STEP):
-            tensor.detach().copy_(original + step * direction)
+    gradients = dict(zip(tensors, _gradients(seen(), list(tensors.values())), strict=True))
+
+    def slopes(names: list[str]) -> tuple[float, float]:
+        directions = {name: torch.randn_like(tensors[name]) for name in names}
+        scores = []
+        for step in (_STEP, -2 * _STEP, _STEP):  # there, to the other side, and back
+            for name, direction in directions.items():
+                tensors[name].detach().add_(step * direction)
             scores.append(_score(seen()).item())
-        tensor.detach().copy_(original)
-        numeric, analytic = (scores[0] - scores[1]) / (2 * _STEP), (gradient * direction).sum()
+        analytic = sum(float((gradients[name] * directions[name]).sum()) for name in names)
+        return analytic, (scores[0] - scores[1]) / (2 * _STEP)
+
+    if math.isclose(*slopes(list(tensors)), rel_tol=1e-6, abs_tol=1e-6):
+        return
+    for name in tensors:
+        analytic, numeric = slopes([name])
         require(
-            abs(numeric - analytic) <= 1e-5 + 1e-4 * abs(numeric),
+            math.isclose(analytic, numeric, rel_tol=1e-4, abs_tol=1e-5),
             f"the gradient for {name} is wrong: along a random direction it gives "
             f"{analytic:.6g}, and finite differences give {numeric:.6g}",
         )
