@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import gzip
 import os
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -25,6 +27,8 @@ MAX_LINE_LENGTH = 2**24
 
 # Bytes that the encoding does not allow come back as lone surrogates; a NUL betrays UTF-16.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+_REFUSAL: ContextVar[UserError | None] = ContextVar("refusal", default=None)
 
 
 def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
@@ -72,6 +76,8 @@ def write_atomically(path: str | Path) -> Iterator[IO[bytes]]:
 
     Missing folders are made. A link, a pipe or a device is written through, never replaced.
     """
+    if refusal := _REFUSAL.get():
+        raise UserError(f"will not write {path}: {refusal.cause}", refusal.fix)
     path = Path(path)
     if path.exists() and not path.is_file():
         with path.open("wb") as stream:
@@ -99,6 +105,21 @@ def write_text(path: str | Path, text: str) -> None:
     """Writes a whole UTF-8 file atomically."""
     with write_atomically(path) as file:
         file.write(text.encode())
+
+
+@contextmanager
+def refusing_writes(reason: UserError) -> Iterator[None]:
+    """Within the block, and in this thread, writing a file is an error."""
+    token = _REFUSAL.set(reason)
+    try:
+        yield
+    finally:
+        _REFUSAL.reset(token)
+
+
+def is_disk_full(error: Exception) -> bool:
+    """Whether there was no room, which is the run's failure and not the user's fault."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _flush_folder(folder: Path) -> None:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 
 import configargparse
 
@@ -19,12 +21,32 @@ from monkeyrun.cli import _process
 from monkeyrun.errors import RunError, Stopped, UserError
 
 
+class _Parser(configargparse.ArgumentParser):  # type: ignore[misc]
+    """Lets flags stand between arguments, and takes an empty environment variable for none."""
+
+    def parse_known_args(
+        self, args: Sequence[str] | None = None, namespace: argparse.Namespace | None = None
+    ) -> tuple[argparse.Namespace, list[str]]:
+        environment = {name: value for name, value in os.environ.items() if value}
+        arguments, rest = super().parse_known_args(args, namespace, env_vars=environment)
+        # argparse settles an optional argument as soon as it has read the one before it.
+        for action in self._get_positional_actions():
+            given = getattr(arguments, action.dest, None)
+            words = list(takewhile(lambda word: word == "-" or not word.startswith("-"), rest))
+            if words and action.nargs == "?" and given is None:
+                setattr(arguments, action.dest, rest.pop(0))
+            elif words and action.nargs in ("*", "+"):
+                setattr(arguments, action.dest, [*(given or ()), *words])
+                del rest[: len(words)]
+        return arguments, rest
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = configargparse.ArgumentParser(
         prog="monkeyrun", description=monkeyrun.__doc__
     )
     parser.add_argument("--version", action="version", version=f"monkeyrun {monkeyrun.__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, parser_class=_Parser)
     for name in (module.name for module in pkgutil.iter_modules(__path__)):
         if not name.startswith("_"):
             module = importlib.import_module(f"{__name__}.{name}")
@@ -55,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail(130, "interrupted")
     except BrokenPipeError:
-        _process.forget_stdout()
+        _process.forget(sys.stdout)
     except RunError as error:
         return _fail(1, f"error: {error}")
     except OSError as error:

@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -24,7 +25,10 @@ class _TerminalLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno == logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+        try:
+            tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+        except OSError:  # a run outlives `| head` and a closed terminal
+            forget(sys.stderr)
 
 
 @contextmanager
@@ -52,6 +56,6 @@ def _keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def forget_stdout() -> None:
+def forget(stream: TextIO) -> None:
     """After its reader has gone, so that Python's own last flush does not complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     stored = _flags.stored_model(arguments)
     datasets = read_datasets(arguments.datasets) if arguments.datasets else None
     results = evaluate(stored, datasets, _flags.machine_for(arguments, stored))
-    for name, scores in results:
-        print(f"{name}: {describe(scores)}")
     if arguments.json:
         write_text(arguments.json, json.dumps([for_json(scores) for _, scores in results]) + "\n")
+    for name, scores in results:
+        print(f"{name}: {describe(scores)}")

@@ -44,7 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.part not in by_part:
         raise UserError(f"no part {arguments.part} has an RNN", suggest(arguments.part, by_part))
     rnns = by_part[arguments.part]
-    tensors, metadata = {}, {}
+    tensors: dict[str, torch.Tensor] = {}
+    metadata = {}
     for name, rnn in rnns.items():
         if arguments.format == "torch":
             own = rnn.to_torch().state_dict()

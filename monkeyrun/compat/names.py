@@ -127,17 +127,15 @@ def current_key(key: str) -> str:
     return aliases.get(key, key.removesuffix("_keep_prob"))
 
 
-def is_built_in(path: str) -> bool:
-    return path.removeprefix("monkeyrun.").partition(".")[0] in PACKAGES
-
-
 def advice(path: str) -> str | None:
     """What to use in place of a name that has no counterpart."""
     if path.startswith("tf."):
         return (
             "name torch's counterpart, such as torch.optim.AdamW or torch.relu, or one of functions"
         )
-    if is_built_in(path) or path.startswith("config.utils."):
+    if path.removeprefix("monkeyrun.").partition(".")[0] in PACKAGES or path.startswith(
+        "config.utils."
+    ):
         return next((fix for gone, fix in _GONE.items() if re.fullmatch(gone, path)), None)
     return None
 

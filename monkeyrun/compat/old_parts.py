@@ -5,7 +5,8 @@ from __future__ import annotations
 from datetime import date
 
 from monkeyrun.compat.editor import Editor, as_list
-from monkeyrun.compat.names import current_scope, current_variable, is_built_in
+from monkeyrun.compat.names import current_scope, current_variable
+from monkeyrun.config.symbols import is_ours
 from monkeyrun.config.values import Reference, Symbol, Value, map_atoms
 
 
@@ -15,7 +16,7 @@ def _is(editor: Editor, package: str, *names: str) -> bool:
 
 def dropout(editor: Editor) -> None:
     """A user's own class keeps the keys that its constructor has."""
-    if is_built_in(editor.kind):
+    if is_ours(editor.kind):
         editor.rename("supress_unk", "suppress_unk")
         for key in [key for key in editor.section.entries if key.endswith("dropout_keep_prob")]:
             editor.rename(key, key.removesuffix("_keep_prob"), lambda v: map_atoms(_complement, v))
@@ -28,7 +29,7 @@ def _complement(keep: Value) -> Value:
 
 
 def variable_names(editor: Editor) -> None:
-    if not is_built_in(editor.kind):
+    if not is_ours(editor.kind):
         return
     for key in ("initializers", "input_initializers"):
         if isinstance(pairs := editor.get(key), list):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
+import traceback
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +17,15 @@ from monkeyrun.config.schema import Schema
 from monkeyrun.config.typecheck import is_asset
 from monkeyrun.config.values import Atom, Reference, Symbol, map_atoms
 from monkeyrun.errors import UserError, suggest
+from monkeyrun.files import is_disk_full, refusing_writes
 from monkeyrun.graph.part import Part, PartSettings
 from monkeyrun.graph.seeds import derive_seed, seeded
 from monkeyrun.vocabulary import Vocabulary
+
+_LIBRARIES = {"monkeyrun", "numpy", "torch", *sys.stdlib_module_names}
+_UNTRUSTED = UserError(
+    "a model's directory is only data", "pass --trust-code if you trust whoever made this model"
+)
 
 
 @dataclass
@@ -71,12 +80,14 @@ class Builder:
         found = self._section(target)
         for attribute in attributes:
             public = [name for name in dir(found) if not name.startswith("_")]
-            if not self.checker.trusted:  # a method could be made to do anything
-                public = [name for name in public if not inspect.isroutine(getattr(found, name))]
             if attribute not in public:
                 cause = f"{key}: {atom} has no attribute {attribute}"
                 raise section.error(key, cause, suggest(attribute, public)[:300])
             found = getattr(found, attribute)
+            is_code = inspect.isroutine(found) or inspect.isclass(found) or inspect.ismodule(found)
+            if is_code and not self.checker.trusted:
+                cause = f"{key}: {atom} is code, and {_UNTRUSTED.cause}"
+                raise section.error(key, cause, _UNTRUSTED.fix)
         if isinstance(found, Vocabulary):
             self.assets.vocabularies[atom.path] = found
         return found
@@ -89,8 +100,11 @@ class Builder:
             schema = self.checker.schema(section)
             arguments = self.arguments(section, schema, self.checker.keys_to_build(section))
             try:
-                self.built[section.name] = self._call(section.name, schema, arguments)
-            except (ValueError, TypeError, OSError, RuntimeError, MemoryError) as error:
+                with nullcontext() if self.checker.trusted else refusing_writes(_UNTRUSTED):
+                    self.built[section.name] = self._call(section.name, schema, arguments)
+            except Exception as error:
+                if is_disk_full(error):
+                    raise
                 raise locate(error, section) from error
         return self.built[section.name]
 
@@ -112,8 +126,20 @@ class Builder:
 def locate(error: Exception, section: Section) -> UserError:
     """An error that a section's class raised, with the line of the key that it is about."""
     if not isinstance(error, UserError):
-        error = UserError(str(error))
+        error = UserError(_described(error))
     if error.where is not None:
         return error
     named = (key for key in section.entries if key in error.cause.split() and key != "class")
     return section.error(error.key or next(named, None), error.cause, error.fix)
+
+
+def _described(error: Exception) -> str:
+    """In place of a traceback: the error, and the last line of the user's own code that ran."""
+    is_message = isinstance(error, ValueError | OSError | RuntimeError) and str(error)
+    text = str(error) if is_message else f"{type(error).__name__}: {error}"
+    own = [
+        f" (raised at {frame.f_code.co_filename}:{line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+    ]
+    return text + "".join(own[-1:])

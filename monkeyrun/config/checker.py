@@ -16,7 +16,9 @@ from monkeyrun.config.values import MAX_NESTING, Atom, Reference, Symbol, atoms,
 from monkeyrun.errors import UserError, suggest
 
 # What only shapes a part's training. A trained model does without these keys and their sections.
-_TRAINING_KEYS = ("initializers", "embedding_initializer", "input_initializers", "optimizer")
+_TRAINING_KEYS = frozenset(
+    ["initializers", "embedding_initializer", "input_initializers", "optimizer", "save_file"]
+)
 
 
 class Checker:
@@ -63,8 +65,9 @@ class Checker:
                 self._fail(section, None, f"lacks the key {key}", fix)
 
     def keys_to_build(self, section: Section) -> list[str]:
-        skipped = ("class",) if self.training else ("class", *_TRAINING_KEYS)
-        return [key for key in section.entries if key not in skipped]
+        schema = self.schemas.get(section.name)
+        skipped = () if self.training else _TRAINING_KEYS - set(schema.required() if schema else ())
+        return [key for key in section.entries if key != "class" and key not in skipped]
 
     def schema(self, section: Section) -> Schema:
         """The schema of a section that has passed."""
@@ -90,8 +93,8 @@ class Checker:
         fix = ""
         if accepts(annotation, [value]):
             fix = f"write {key}=[{render(written)}]"
-        elif named := [atom for atom in atoms(value) if isinstance(atom, type)]:
-            fix = f"{named[0].__name__} is a class: give it a section, and refer to that"
+        elif named := [atom.__name__ for atom in atoms(value) if isinstance(atom, type)]:
+            fix = f"{named[0]} is a class: give it a section, and refer to that"
         elif accepts(annotation, render(written)):
             fix = f'write {key}="{written}"'
         targets = (self.document.target(reference) for reference in section.references(key))
@@ -136,7 +139,9 @@ class Checker:
         if section.name not in self.schemas:
             self._visit(section)
         schema = self.schemas[section.name]
-        return Unbuilt(schema.result if schema and not attributes else None)
+        if schema is None or attributes:
+            return Unbuilt()
+        return Unbuilt(schema.result, exact=schema.deferred or isinstance(schema.target, type))
 
     def _visit(self, section: Section) -> None:
         schema = self.schemas[section.name] = self._schema(section)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import pkgutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -84,22 +86,51 @@ def resolve(path: str, *, trusted: bool = True) -> Any:
         try:
             found = _follow(["monkeyrun", *names], own_modules_only=not trusted)
         except UnknownSymbolError as error:
-            if not (trusted and _is_beside_the_user(names[0])):
-                raise UnknownSymbolError(f"there is no {path}", error.fix) from None
+            if trusted and _has_module(path):  # the user's own, named like one of ours
+                with suppress(UnknownSymbolError):
+                    return _users(path)
+            raise UnknownSymbolError(f"there is no {path}", error.fix) from None
         else:
             if trusted or _is_for_ini_files(found):
                 return found
             raise _untrusted(path)
     if trusted:
-        if "" not in sys.path:  # a user's modules lie in the working directory
-            sys.path.append("")
-        importlib.invalidate_caches()
-        return _follow(path.split("."))
+        return _users(path)
     if path.rpartition(".")[0] in ("numpy", "torch", *_TORCH_MODULES):
         found = _follow(path.split("."))
         if _is_harmless(path, found):
             return found
     raise _untrusted(path)
+
+
+def is_ours(path: str) -> bool:
+    """Whether it names something of monkeyrun's. Nothing else is imported to find out."""
+    names = path.removeprefix("monkeyrun.").split(".")
+    with suppress(UserError):
+        return names[0] in PACKAGES and _follow(["monkeyrun", *names]) is not None
+    return False
+
+
+def looks_like_code(path: str) -> bool:
+    """Whether a dotted word is a symbol, not a file's name. `train.txt` must not run `train.py`."""
+    return not Path(path).exists() and (is_ours(path) or _has_module(path))
+
+
+def _has_module(path: str) -> bool:
+    """Whether the path starts with a module outside monkeyrun. A folder of data is none."""
+    names = path.split(".")
+    spec = None if names[0] in sys.modules else importlib.util.find_spec(names[0])
+    if (spec and spec.origin) or getattr(sys.modules.get(names[0]), "__file__", None):
+        return True
+    stems = (Path(root, *names[:n]) for root in ["", *sys.path] for n in range(1, len(names)))
+    return any(Path(f"{stem}.py").is_file() or (stem / "__init__.py").is_file() for stem in stems)
+
+
+def _users(path: str) -> Any:
+    if "" not in sys.path:  # a user's modules lie in the working directory
+        sys.path.append("")
+    importlib.invalidate_caches()
+    return _follow(path.split("."))
 
 
 def _follow(names: list[str], *, own_modules_only: bool = False) -> Any:
@@ -140,10 +171,6 @@ def _fix(parent: Any, names: list[str], length: int) -> str:
         modules = pkgutil.iter_modules(getattr(parent, "__path__", []))
         known |= {module.name for module in modules}
     return suggest(names[length - 1], known)[:300]
-
-
-def _is_beside_the_user(module: str) -> bool:
-    return Path(f"{module}.py").exists() or Path(module, "__init__.py").exists()
 
 
 def _is_own_module(found: object) -> bool:

@@ -23,15 +23,19 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Unbuilt:
-    """What a section will build: an instance of `kind`, if that is known."""
+    """What a section will build: an instance of `kind`, if that is known.
+
+    A function's result is not `exact`: it may be of any class derived from `kind`.
+    """
 
     kind: type | None = None
+    exact: bool = True
 
 
 def accepts(annotation: Any, value: object) -> bool:
     """Whether the value may fit. What cannot be checked is taken to fit."""
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if annotation in (Any, inspect.Parameter.empty) or value == Unbuilt():
+    if annotation in (Any, inspect.Parameter.empty) or _may_be(origin, value):
         return True
     if origin is Annotated:
         return accepts(arguments[0], value) and _within(arguments[1], value)
@@ -51,6 +55,15 @@ def accepts(annotation: Any, value: object) -> bool:
     if _kind(value) is bool:
         return origin in (bool, object)
     return issubclass(_kind(value), (int, float) if origin is float else origin)
+
+
+def _may_be(origin: object, value: object) -> bool:
+    """Whether only the built object will tell."""
+    if not isinstance(value, Unbuilt):
+        return False
+    if value.kind in (None, object):
+        return True
+    return not value.exact and value.kind in getattr(origin, "__mro__", ())
 
 
 def _is_function(value: object) -> bool:

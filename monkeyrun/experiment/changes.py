@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from monkeyrun.config.builder import Assets
 from monkeyrun.config.values import Atom, map_atoms, render
 from monkeyrun.errors import UserError, raise_all
 from monkeyrun.experiment.configuration import Configuration
@@ -23,7 +24,9 @@ _FREE = ("lr", "outputs", "load_checkpoint", "save_checkpoint", "export_metrics"
 _FIX = "undo the change, or start a new run, with initial_variables to keep the weights"
 
 
-def identity(configuration: Configuration, data: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
+def identity(
+    configuration: Configuration, data: Mapping[str, Mapping[str, str]], assets: Assets
+) -> dict[str, Any]:
     """What a resumable state records of its experiment."""
     binding = {("main", key) for key in _BINDING if key in configuration.main.entries}
     for section in configuration.sections_behind(_BINDING, skip=_FREE):
@@ -37,7 +40,8 @@ def identity(configuration: Configuration, data: Mapping[str, Mapping[str, str]]
             kind = fixed if (section.name, key) in binding else free
             kind[f"{section.name}.{key}"] = render(value)
     series = {f"{name}.{s}": mark for name, marks in data.items() for s, mark in marks.items()}
-    return {"fixed": fixed, "free": free, "data": series}
+    words = {path: vocabulary.fingerprint for path, vocabulary in assets.vocabularies.items()}
+    return {"fixed": fixed, "free": free, "data": series, "vocabularies": words}
 
 
 def _without_paths(atom: Atom) -> Atom:
@@ -57,6 +61,11 @@ def check_changes(
             if kind == "data":
                 cause, key = f"cannot resume: the data of {name} has changed", "data"
             errors.append(UserError(cause, _FIX, where=section.place(key)))
+    for path, mark in old.get("vocabularies", {}).items():
+        if new["vocabularies"].get(path, mark) != mark:
+            cause = f"cannot resume: the vocabulary <{path}> is not the one that the run had"
+            fix = "restore run.json and assets/ in the output directory from a copy"
+            errors.append(UserError(cause, fix, where=configuration.main.place("output")))
     raise_all(errors)
 
 

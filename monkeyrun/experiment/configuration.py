@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monkeyrun.compat.legacy import upgrade
-from monkeyrun.compat.names import current_key
+from monkeyrun.compat.names import advice, current_key, current_symbol
 from monkeyrun.config.document import Document, Section, read_document
-from monkeyrun.config.variables import expand_variables
+from monkeyrun.config.symbols import looks_like_code
+from monkeyrun.config.values import Atom, Symbol, map_atoms
+from monkeyrun.config.variables import expand_variables, timestamp
 from monkeyrun.errors import Location, UserError
+from monkeyrun.training.directory import earlier_time
 
 log = logging.getLogger(__name__)
 
@@ -27,30 +30,61 @@ class Overrides:
         document = document.copy()
         for setting in (*self.settings, *(f"vars.{variable}" for variable in self.variables)):
             document.override(setting, current_key)
-        return document
+        return _with_text_settled(document)
+
+
+def _with_text_settled(document: Document) -> Document:
+    """Makes strings of the shell's dotted words that name no code, so they are stored as such."""
+
+    def settle(atom: Atom) -> Atom:
+        if not (isinstance(atom, Symbol) and atom.may_be_text):
+            return atom
+        path = current_symbol(atom.path)
+        return atom if looks_like_code(path) or advice(path) else atom.path
+
+    for section in document:
+        for key, entry in section.entries.items():
+            if key != "class":
+                section.entries[key] = replace(entry, value=map_atoms(settle, entry.value))
+    return document
 
 
 @dataclass(frozen=True)
 class Configuration:
-    """The file as `written`, with overrides, and as `resolved`: expanded, in current spellings."""
+    """The file as `written`, with overrides, and as `resolved`: expanded, in current spellings.
+
+    `time` is the value of the variable `TIME`.
+    """
 
     path: Path
     written: Document
     resolved: Document
+    time: str = ""
 
     @classmethod
     def read(
-        cls, path: str | Path, overrides: Overrides | None = None, now: str | None = None
+        cls,
+        path: str | Path,
+        overrides: Overrides | None = None,
+        now: str | None = None,
+        *,
+        continuing: bool = False,
     ) -> Configuration:
+        """When `continuing`, `TIME` is what it was in the file's latest run, if there is one."""
         written = (overrides or Overrides()).apply(read_document(path))
-        upgraded = upgrade(expand_variables(written, now))
+        now = now or timestamp()
+        expanded = expand_variables(written, now)
+        if continuing and "main" in expanded.sections:
+            now = earlier_time(str(expanded.sections["main"].get("output")), now) or now
+            expanded = expand_variables(written, now)
+        upgraded = upgrade(_with_text_settled(expanded))
         for note in upgraded.notes:
             log.warning("%s", note)
         if "main" not in upgraded.document.sections:
             raise UserError("there is no section [main]", "add it", where=Location(str(path)))
         main = upgraded.document.sections["main"]  # where None stands for the default
         main.entries = {key: e for key, e in main.entries.items() if e.value is not None}
-        return cls(Path(path), written, upgraded.document)
+        return cls(Path(path), written, upgraded.document, now)
 
     @property
     def main(self) -> Section:

@@ -16,7 +16,7 @@ import torch
 from monkeyrun.config.builder import Assets
 from monkeyrun.config.values import render
 from monkeyrun.config.variables import timestamp
-from monkeyrun.errors import UserError
+from monkeyrun.errors import Stopped, UserError
 from monkeyrun.experiment import changes, logs
 from monkeyrun.experiment.configuration import Configuration, Overrides
 from monkeyrun.experiment.preparation import Preparation, check_text
@@ -51,7 +51,8 @@ def train(path: str, overrides: Overrides, options: Options) -> None:
     device = machine.choose_device(options.device)
     with machine.joined_processes(device) as group, ExitStack() as stack:
         log_file = stack.enter_context(logs.LogFile(quiet=not group.leads))
-        configuration = Configuration.read(path, overrides, group.from_leader(timestamp()))
+        now = group.from_leader(timestamp())
+        configuration = Configuration.read(path, overrides, now, continuing=options.resume)
         Job(configuration, options, device, group, stack, log_file).run()
 
 
@@ -87,14 +88,14 @@ class Job:
         state = self._on_leader(directory.load_state) if resuming else None
         if state is not None:
             changes.check_changes(
-                configuration, state["identity"], changes.identity(configuration, {})
+                configuration, state["identity"], changes.identity(configuration, {}, Assets())
             )
         threads = self.options.threads or configuration.main.get("num_threads")
         machine.use_threads(threads if isinstance(threads, int) else None)
 
         prepared = Preparation(configuration, builder, self.device, self.group)
         data = prepared.fingerprints()
-        identity = changes.identity(configuration, data)
+        identity = changes.identity(configuration, data, builder.assets)
         if state is None:
             prepared.warm_start()
         else:
@@ -128,6 +129,9 @@ class Job:
             raise main.error("output", error.cause, error.fix) from None
         if options.resume and directory.has_state():
             return
+        for path in directory.files_in_the_way():
+            cause = f"the run would write over {path}, which no run has made"
+            raise main.error("output", cause, "rename that file, or choose another output")
         # What was killed before its first save is resumed by starting it again.
         unfinished = directory.manifest.exists() and not weights_path(directory.final).exists()
         if options.resume and directory.has_run() and not unfinished:
@@ -155,7 +159,7 @@ class Job:
         for average in directory.path.glob("variables.data.avg*"):
             log.warning("eval and predict will still prefer %s: make it again afterwards", average)
         self._write_configuration(original)
-        directory.write_manifest(assets, contents, data)
+        directory.write_manifest(assets, contents, data, self.configuration.time)
         self.log_file.open(directory.path / "experiment.log")
 
     def _write_configuration(self, original: bytes) -> None:
@@ -190,6 +194,8 @@ class Job:
         with deferring_signals() as stop:
             loop.run(stop)
             self._on_leader(lambda: self._save_final(prepared, loop.step))
+            if signal := max(self.group.gather(stop.signal)):  # it came after the last update
+                raise Stopped(signal, loop.step)
         self._test(prepared, loop)
 
     def _hyperparameters(self) -> dict[str, Any]:

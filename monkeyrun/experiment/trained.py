@@ -33,7 +33,8 @@ class StoredModel:
     ) -> None:
         path = Path(path)
         self.trusted = trust_code or not path.is_dir()
-        self.configuration = Configuration.read(_ini_in(path) if path.is_dir() else path, overrides)
+        ini = _ini_in(path) if path.is_dir() else path
+        self.configuration = Configuration.read(ini, overrides, continuing=not path.is_dir())
         output = path if path.is_dir() else str(self.configuration.main.get("output"))
         self.directory = OutputDirectory(output)
 
@@ -41,6 +42,14 @@ class StoredModel:
     def threads(self) -> int | None:
         threads = self.configuration.main.get("num_threads")
         return threads if isinstance(threads, int) and threads > 0 else None
+
+    def may_write(self, path: str) -> bool:
+        """Outside itself, a directory makes only new files, and none that could run by itself."""
+        target = Path(path).resolve()
+        if self.trusted or target.is_relative_to(self.directory.path.resolve()):
+            return True
+        hidden = any(name.startswith(".") for name in target.parts)
+        return not (target.is_file() or hidden or target.suffix in (".py", ".pth"))
 
     def build(
         self,
@@ -124,6 +133,10 @@ def evaluate(
         results = evaluation.run(dataset)
         examples = len(next(iter(results.outputs.values())))
         log.info("%s: %d examples in %.2f s", dataset.name, examples, time.perf_counter() - start)
+        for series, (path, _) in dataset.outputs.items():
+            if not given and not stored.may_write(path):
+                log.warning("%s lies outside the model's directory: --trust-code writes it", path)
+                results.outputs.pop(series, None)
         write_outputs(dataset, results)
         scores.append((dataset.name, results.scores))
     return scores

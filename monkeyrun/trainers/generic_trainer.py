@@ -19,7 +19,7 @@ from monkeyrun.graph import Context, Model, Part, Plan, Run
 from monkeyrun.graph.part import OptimizerFactory, inputs_of, walk
 from monkeyrun.trainers.base_trainer import Rig, Trainer
 from monkeyrun.trainers.gradients import Gradients
-from monkeyrun.trainers.health import check_gradients, exported_tensors
+from monkeyrun.trainers.health import check_gradients, check_losses, exported_tensors
 from monkeyrun.trainers.objective import Objective
 from monkeyrun.trainers.optimizers import Optimizer
 
@@ -121,6 +121,8 @@ class GenericTrainer(Trainer):
 
         totals = torch.stack([loss.total.detach().float() for loss in losses])
         group.add_in_place([totals])
+        if totals.is_cpu:
+            check_losses(self.objectives, totals, run, step + 1)
         for objective, own_total, size in zip(self.objectives, totals, sizes, strict=True):
             tally.add(objective, own_total, size)
         tally.tokens += tokens

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from monkeyrun.dataset import Batch
+from monkeyrun.errors import RunError
 
 T = TypeVar("T")
 
@@ -38,14 +40,16 @@ class Group:
         if self.size == 1:
             return list(numbers)
         total = torch.tensor(numbers, dtype=torch.int64)
-        dist.all_reduce(total, group=self._control)
+        with _together():
+            dist.all_reduce(total, group=self._control)
         return total.tolist()
 
     def add_in_place(self, tensors: Sequence[Tensor]) -> None:
         """Sums the tensors over the processes, flattened into buckets in the given order."""
         for bucket in _buckets(tensors) if self.size > 1 else ():
             flat = torch.cat([tensor.flatten() for tensor in bucket])
-            dist.all_reduce(flat)
+            with _together():
+                dist.all_reduce(flat)
             for tensor, piece in zip(bucket, flat.split([t.numel() for t in bucket]), strict=True):
                 tensor.copy_(piece.view_as(tensor))
 
@@ -53,15 +57,27 @@ class Group:
         """Every process's value, by rank."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value, group=self._control)
+            with _together():
+                dist.all_gather_object(values, value, group=self._control)
         return values
 
     def from_leader(self, value: T) -> T:
         """The first process's value."""
         box = [value]
         if self.size > 1:
-            dist.broadcast_object_list(box, src=0, group=self._control)
+            with _together():
+                dist.broadcast_object_list(box, src=0, group=self._control)
         return box[0]
+
+
+@contextmanager
+def _together() -> Iterator[None]:
+    """The process that failed says why. The others should not bury that under their tracebacks."""
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        raise RunError(f"lost another process of this run: see its message ({cause})") from error
 
 
 def _buckets(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping, Sequence
+
 import torch
 from torch import Tensor
 
 from monkeyrun.errors import RunError
 from monkeyrun.graph import Model, Plan, Run
 from monkeyrun.trainers.gradients import Gradients
+from monkeyrun.trainers.objective import Objective
 
 
 def check_gradients(
@@ -16,15 +20,34 @@ def check_gradients(
     """Stops a diverged run before its update, and names the part where the trouble starts."""
     if norms.isfinite().all():
         return
+    _find_origin(model, run, step)
+    broken = {p for p, norm in zip(gradients.of, norms, strict=True) if not norm.isfinite()}
+    part, name, _ = next(entry for entry in model.named_parameters() if entry[2] in broken)
+    raise _diverged(step, f"the gradient of {name}, in the part {part.name}, is not finite")
+
+
+def check_losses(objectives: Sequence[Objective], totals: Tensor, run: Run, step: int) -> None:
+    """A loss can be NaN while its gradients are finite, or zero."""
+    for objective, total in zip(objectives, totals.tolist(), strict=True):
+        if not math.isfinite(total):
+            _find_origin(run.plan.model, run, step)
+            raise _diverged(step, f"the loss of the part {objective.decoder.name} is not finite")
+
+
+def check_means(means: Mapping[str, float], step: int) -> None:
+    """The losses since the last report, for a device that is not asked after every batch."""
+    for name, mean in reversed(list(means.items())):
+        if not math.isfinite(mean):
+            raise _diverged(step, f"{name} is not finite")
+
+
+def _find_origin(model: Model, run: Run | None, step: int) -> None:
     check_weights(model, step - 1)
     if run is not None:
         for part in run.plan.parts:
             for member, result in run.results_of(part).items():
                 if isinstance(result, Tensor) and not result.isfinite().all():
                     raise _diverged(step, f"{member} of the part {part.name} is not finite")
-    broken = {p for p, norm in zip(gradients.of, norms, strict=True) if not norm.isfinite()}
-    part, name, _ = next(entry for entry in model.named_parameters() if entry[2] in broken)
-    raise _diverged(step, f"the gradient of {name}, in the part {part.name}, is not finite")
 
 
 def check_weights(model: Model, step: int) -> None:

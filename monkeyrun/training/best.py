@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from monkeyrun.files import write_text
 from monkeyrun.graph import Model
 from monkeyrun.training import tensor_file
 from monkeyrun.training.weights import save_weights, weights_path
+
+log = logging.getLogger(__name__)
 
 
 class Kept(NamedTuple):
@@ -57,12 +60,19 @@ class BestCheckpoints:
     def _point_to_best(self) -> None:
         if best := self.best:
             write_text(self._pointer, best.prefix.name)
+        else:
+            self._pointer.unlink(missing_ok=True)
 
 
 def _read(prefix: Path) -> Kept | None:
     """A file that is absent or damaged leaves its place free."""
-    try:
-        header = tensor_file.read_header(weights_path(prefix))
-        return Kept(prefix, header["score"], header["step"])
-    except (tensor_file.DamagedFileError, KeyError):
+    path = weights_path(prefix)
+    if not path.is_file():
         return None
+    try:
+        _, header = tensor_file.read(path)
+    except tensor_file.DamagedFileError as error:
+        log.warning("%s: %s. The run goes on without this checkpoint", path, error.cause)
+        path.replace(path.with_suffix(".damaged"))
+        return None
+    return Kept(prefix, header["score"], header["step"]) if "score" in header else None

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import logging
 import platform
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,30 +21,20 @@ import monkeyrun
 from monkeyrun import vocabulary
 from monkeyrun.config.builder import Assets
 from monkeyrun.errors import Location, UserError
-from monkeyrun.files import write_atomically, write_text
+from monkeyrun.files import is_disk_full, write_atomically, write_text
 from monkeyrun.training import tensor_file
 from monkeyrun.training.weights import find_checkpoint
 
 log = logging.getLogger(__name__)
 
-_RUN_FILES = [
-    "args",
-    "assets",
-    "checkpoint",
-    "events.out.tfevents.*",
-    "experiment.ini*",
-    "experiment.log*",
-    "git_commit*",
-    "git_diff*",
-    "metrics.jsonl",
-    "original.ini*",
-    "projector_config.pbtxt",
-    "resolved.ini",
-    "run.json",
-    "seq.*.tsv",
-    "state",
-    "variables.data*",
-]
+_RECORDS = r"events\.out\.tfevents\..*|metrics\.jsonl|experiment\.log"
+_WRITTEN = rf"{_RECORDS}|args|experiment\.ini|resolved\.ini|run\.json"
+# Neural Monkey's runs are set aside too, with their continuations.
+_RUN_FILES = (
+    rf"({_WRITTEN}|original\.ini|checkpoint|git_commit|git_diff|projector_config\.pbtxt"
+    r"|seq\..*\.tsv|variables\.data.*)(\.cont-\d+)?"
+)
+_TIME = re.sub(r"\d", "[0-9]", "0000-00-00-00-00-00")
 _LIBRARIES = ("numpy", "rapidfuzz", "sacrebleu", "safetensors", "tensorboard", "torch")
 
 
@@ -64,13 +55,27 @@ class OutputDirectory:
         except filelock.Timeout:
             cause = f"another process is training in {self.path}"
             raise UserError(cause, "wait for it to end, or choose another output") from None
-        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        except OSError as error:
+            if is_disk_full(error):
+                raise
             cause = f"{self.path} cannot be the output directory: {error.strerror}"
             raise UserError(cause, "choose another output") from None
         with lock:
-            for partial in self.path.glob("**/.*.partial"):  # left by a kill during a save
-                partial.unlink()
+            for folder in ("", "state", "assets"):  # what a kill during a save has left
+                for partial in self._files(r"\..+\.\d+\.partial", folder):
+                    partial.unlink()
             yield
+
+    def _files(self, pattern: str, folder: str = "") -> list[Path]:
+        """The plain files with such names. Links, pipes and folders are the user's."""
+        named = (p for p in (self.path / folder).glob("*") if re.fullmatch(pattern, p.name))
+        return sorted(path for path in named if path.is_file() and not path.is_symlink())
+
+    def files_in_the_way(self) -> list[Path]:
+        """The user's own files that a run would write over. A run writes `original.ini` first."""
+        if self.has_run() or (self.path / "original.ini").exists():
+            return []
+        return [path for path in self._files(_WRITTEN) if path.stat().st_size]
 
     def has_run(self) -> bool:
         """Whether there are weights that a new run would displace."""
@@ -81,21 +86,23 @@ class OutputDirectory:
 
     def set_run_aside(self, outputs: Iterable[str] = ()) -> None:
         """Moves the old run, with those of `outputs` that lie here, to `previous-N`."""
-        old = {path for pattern in _RUN_FILES for path in self.path.glob(pattern)}
         if not self.has_run():  # a false start, with nothing worth a folder
-            for path in (
-                p for p in old if p.name.startswith(("events.", "metrics.", "experiment.log"))
-            ):
+            for path in self._files(_RECORDS):
                 path.unlink()
             return
         here = self.path.resolve()
-        old |= {p for p in map(Path, outputs) if p.is_file() and p.parent.resolve() == here}
+        written = (Path(path).parent.resolve() / Path(path).name for path in outputs)
+        names = [re.escape(path.name) for path in written if path.parent == here]
         previous = next(p for n in count(1) if not (p := self.path / f"previous-{n}").exists())
-        previous.mkdir()
-        # The state goes first: were this cut short, no half of a run could be resumed.
-        for path in sorted(old, key=lambda path: path.name != "state"):
-            if not path.is_symlink():
-                shutil.move(path, previous)
+        # The state goes first, oldest first: were this cut short, what is left is a whole run.
+        state = self._files(r"\d{8}\.(safetensors|damaged)", "state")
+        for path in [*state, *self._files("|".join([_RUN_FILES, *names])), *self._own_assets()]:
+            target = previous / path.relative_to(self.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
+        for folder in ("state", "assets"):
+            with suppress(OSError):  # it stays if the user has files in it
+                (self.path / folder).rmdir()
         log.info("the run that was in %s is now in %s", self.path, previous)
 
     def default_checkpoint(self) -> Path:
@@ -113,18 +120,21 @@ class OutputDirectory:
 
     def best_checkpoints(self) -> list[Path]:
         """Those that `save_n_best` has kept, if it kept several."""
-        prefixes = (self.path / f"variables.data.{index}" for index in count())
-        if found := list(takewhile(find_checkpoint, prefixes)):
+        files = self.path.glob("variables.data.*")
+        kept = (re.fullmatch(r"(variables\.data\.\d+)\.(safetensors|index)", p.name) for p in files)
+        if found := sorted({self.path / match[1] for match in kept if match}):
             return found
         raise UserError(f"{self.path} has no set of best checkpoints", "train with save_n_best")
 
     # The manifest and the assets
 
     def write_manifest(
-        self, assets: Assets, contents: Mapping[str, bytes], data: Mapping[str, Any]
+        self, assets: Assets, contents: Mapping[str, bytes], data: Mapping[str, Any], time: str
     ) -> None:
         """Stores the vocabularies, the other assets' `contents`, and the data's fingerprints."""
-        names = (f"assets/{n}" for n in _file_names([*assets.vocabularies, *contents]))
+        users = set(self.path.glob("assets/*")).difference(self._own_assets())
+        taken = {name.lower() for path in users for name in (path.name, path.stem)}
+        names = (f"assets/{n}" for n in _file_names([*assets.vocabularies, *contents], taken))
         vocabularies = {reference: f"{next(names)}.json" for reference in assets.vocabularies}
         files = dict(zip(contents, names, strict=True))
         for reference, name in vocabularies.items():
@@ -136,27 +146,43 @@ class OutputDirectory:
         manifest = {
             "format_version": tensor_file.FORMAT_VERSION,
             "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
+            "time": time,
             "vocabularies": vocabularies,
             "files": files,
             "data": data,
         }
         write_text(self.manifest, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
 
-    def stored_assets(self) -> Assets:
-        """Nothing, unless monkeyrun has trained here."""
+    def _read_manifest(self) -> dict[str, Any]:
+        """It lists nothing, unless monkeyrun has trained here."""
         if not self.manifest.exists():
-            return Assets()
+            return {"vocabularies": {}, "files": {}}
         try:
-            manifest = json.loads(self.manifest.read_bytes())
+            manifest = dict(json.loads(self.manifest.read_bytes()))
             tensor_file.check_version(manifest["format_version"], self.manifest)
-            vocabularies, files = (
-                {key: str(self.path / name) for key, name in manifest[kind].items()}
-                for kind in ("vocabularies", "files")
-            )
+            for name in (*manifest["vocabularies"].values(), *manifest["files"].values()):
+                if not re.fullmatch(r"assets/[\w.-]+", name):
+                    raise ValueError(f"{name} is not in assets")
         except UserError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise tensor_file.DamagedFileError(self.manifest, repr(error)) from None
+        return manifest
+
+    def _own_assets(self) -> list[Path]:
+        """As far as the manifest can tell."""
+        with suppress(UserError):
+            manifest = self._read_manifest()
+            names = {*manifest["vocabularies"].values(), *manifest["files"].values()}
+            return [path for name in sorted(names) if (path := self.path / name).is_file()]
+        return []
+
+    def stored_assets(self) -> Assets:
+        manifest = self._read_manifest()
+        vocabularies, files = (
+            {key: str(self.path / name) for key, name in manifest[kind].items()}
+            for kind in ("vocabularies", "files")
+        )
         return Assets(
             {key: vocabulary.from_json(path) for key, path in vocabularies.items()}, files
         )
@@ -194,9 +220,15 @@ class OutputDirectory:
         return None
 
 
-def _file_names(keys: Iterable[str]) -> Iterator[str]:
+def earlier_time(output: str, now: str) -> str | None:
+    """The `TIME` of the latest run into `output`, whose path may have the time `now` in it."""
+    folders = glob.glob(glob.escape(output).replace(now, _TIME))  # noqa: PTH207
+    times = (str(OutputDirectory(folder)._read_manifest().get("time")) for folder in folders)
+    return max((time for time in times if re.fullmatch(_TIME, time)), default=None)
+
+
+def _file_names(keys: Iterable[str], used: set[str]) -> Iterator[str]:
     """A plain and distinct file name for each reference or path."""
-    used: set[str] = set()
     for key in keys:
         name = re.sub(r"[^\w.-]", "_", Path(key).name)
         while name.lower() in used:

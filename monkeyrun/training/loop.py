@@ -14,7 +14,7 @@ from tqdm import tqdm
 from monkeyrun.dataset import Batch, Dataset
 from monkeyrun.errors import Stopped, UserError
 from monkeyrun.trainers.base_trainer import Rig, Trainer
-from monkeyrun.trainers.health import check_weights
+from monkeyrun.trainers.health import check_means, check_weights
 from monkeyrun.training.evaluation import Evaluation, Member
 from monkeyrun.training.period import Period
 from monkeyrun.training.reporter import Moment, Reporter
@@ -187,6 +187,10 @@ class Loop:
             if signalled:
                 raise Stopped(max(group.gather(stop.signal)), self.step)
 
+    def _check_health(self) -> None:
+        check_weights(self.rig.model, self.step)
+        check_means(self.rig.tally.means(), self.step)
+
     def _speed(self) -> float:
         tokens, seconds = self.progress.recent
         return tokens / seconds if seconds else 0.0
@@ -194,7 +198,7 @@ class Loop:
     def _report(self) -> None:
         moment, progress, rig = self.moment(), self.progress, self.rig
         if progress.reported_step < self.step:
-            check_weights(rig.model, self.step)
+            self._check_health()
             if self.reporter is not None:
                 rate = next(iter(rig.optimizers.values())).rate(self.step - 1)
                 scores = rig.tally.means() | {"lr": rate, "tokens_per_second": self._speed()}
@@ -209,7 +213,7 @@ class Loop:
 
     def _validate(self) -> None:
         if self.progress.validated_step < self.step:
-            check_weights(self.rig.model, self.step)
+            self._check_health()
             self._agree_on_buffers()
             self.validation.run(self.moment())
             self.progress.validated_step = self.step
@@ -224,7 +228,7 @@ class Loop:
             own.copy_(leaders)
 
     def _save_state(self) -> None:
-        check_weights(self.rig.model, self.step)
+        self._check_health()
         start, period = self._seconds(), self.periods["save"]
         period.restart(start)
         state = self.state_dict()
