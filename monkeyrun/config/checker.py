@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from monkeyrun.config import symbols
 from monkeyrun.config.document import Document, Section
@@ -93,8 +93,10 @@ class Checker:
         fix = ""
         if accepts(annotation, [value]):
             fix = f"write {key}=[{render(written)}]"
-        elif named := [atom.__name__ for atom in atoms(value) if isinstance(atom, type)]:
-            fix = f"{named[0]} is a class: give it a section, and refer to that"
+        elif named := [atom for atom in atoms(value) if isinstance(atom, type)]:
+            fix = (
+                f"{cast(type, named[0]).__name__} is a class: give it a section, and refer to that"
+            )
         elif accepts(annotation, render(written)):
             fix = f'write {key}="{written}"'
         targets = (self.document.target(reference) for reference in section.references(key))

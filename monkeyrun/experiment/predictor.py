@@ -40,7 +40,7 @@ class Predictor:
         nbest: int | None = None,
     ) -> None:
         experiments = [model.load(model.build(device, ["train_dataset"])) for model in models]
-        self._templates = [_template(experiment) for experiment in experiments]
+        self._templates = [template_of(experiment) for experiment in experiments]
         settings = experiments[0].settings
         output, self._reference, runner = _main_output(experiments[0])
         if runner is None:  # a postprocessor of [main] makes it, of any runners' outputs
@@ -111,7 +111,7 @@ class _ScoreRunner(BeamSearchRunner):
         return [f"{score:.4f}" for score in self.part.search(members).scores[:, self.rank - 1]]
 
 
-def _template(experiment: Experiment) -> Dataset:
+def template_of(experiment: Experiment) -> Dataset:
     """The dataset whose readers and preprocessors turn lines into examples. Its files stay shut."""
     if experiment.settings.train_dataset is None:
         fix = "add a train_dataset; its files need not exist"

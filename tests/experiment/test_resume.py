@@ -126,3 +126,12 @@ def test_an_edited_rate_is_applied_and_data_may_move(train):
     assert "optimizer.lr was 0.02, and is 0.0 from now on" in err
     assert toy.reports()[-1]["step"] == 14
     assert not toy.differing(before, toy.weights())
+
+
+@pytest.mark.slow
+def test_the_loss_of_a_process_is_a_plain_error_in_the_others(command):
+    toy.write_data()
+    Path("toy.ini").write_text(toy.INI)
+    codes = launch(["train", "toy.ini"], 2, ("signal", 3, signal.SIGKILL), victim=1)
+    assert codes == [1, -signal.SIGKILL]
+    assert "lost another process" in log() and "Traceback" not in log()
