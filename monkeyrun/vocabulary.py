@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+import operator
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -32,6 +35,7 @@ class Vocabulary:
 
     A repeated word or special token keeps its first index. `counts` tells how often each word was
     seen, and `unk_sample_prob` how often training replaces an input word seen once by `<unk>`.
+    Subwords that were learnt come with the `segmenter` that splits text into them.
     """
 
     def __init__(
@@ -39,6 +43,7 @@ class Vocabulary:
         words: Iterable[str],
         counts: Mapping[str, int] | None = None,
         unk_sample_prob: float = 0.0,
+        segmenter: bytes = b"",
     ) -> None:
         if not 0 <= unk_sample_prob <= 1:
             raise UserError(
@@ -47,6 +52,7 @@ class Vocabulary:
         self.words = list(dict.fromkeys([*SPECIAL_TOKENS, *words]))
         self.counts = None if counts is None else [counts.get(word, 0) for word in self.words]
         self.unk_sample_prob = unk_sample_prob
+        self.segmenter = segmenter
         self._indices = {word: index for index, word in enumerate(self.words)}
 
     def __len__(self) -> int:
@@ -95,6 +101,7 @@ class Vocabulary:
             "words": self.words,
             "counts": self.counts,
             "unk_sample_prob": self.unk_sample_prob,
+            "segmenter": base64.b64encode(self.segmenter).decode(),
         }
         write_text(path, json.dumps(state, ensure_ascii=False) + "\n")
 
@@ -261,14 +268,14 @@ def read_merges(path: str, encoding: str = "utf-8") -> list[tuple[str, str]]:
 
 def from_json(path: str) -> Vocabulary:
     """A vocabulary as monkeyrun stores it in an output directory."""
-    match _read_json(path):
-        case {"words": [*words], "counts": counts, "unk_sample_prob": int() | float() as rate} if (
-            all(isinstance(word, str) for word in words) and Vocabulary(words).words == words
-        ):
-            if counts is None:
-                return Vocabulary(words, None, rate)
-            if isinstance(counts, list) and list(map(type, counts)) == [int] * len(words):
-                return Vocabulary(words, dict(zip(words, counts, strict=True)), rate)
+    state = _read_json(path)
+    with suppress(KeyError, TypeError, ValueError):
+        words, counts = state["words"], state["counts"]
+        by_word = None if counts is None else dict(zip(words, map(operator.index, counts), strict=True))
+        segmenter = base64.b64decode(state.get("segmenter", ""), validate=True)
+        vocabulary = Vocabulary(words, by_word, state["unk_sample_prob"], segmenter)
+        if vocabulary.words == words and all(isinstance(word, str) for word in words):
+            return vocabulary
     raise UserError(
         "this is not a vocabulary that monkeyrun saved",
         "restore the file, or read a Nematus dictionary with from_nematus_json",

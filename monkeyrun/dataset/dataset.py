@@ -132,6 +132,11 @@ class Dataset:
             "put the examples in files, and run them with monkeyrun eval",
         )
 
+    def reads_named_files(self, series: str) -> bool:
+        """Whether `parse` opens the file that its line names."""
+        own = self._get(series)
+        return isinstance(own, FileSeries) and getattr(own.reader, "reads_named_files", False)
+
     def join(self, series: str, tokens: Sequence[str]) -> str:
         """The line that `parse` would split into these tokens."""
         own = self._series.get(series)

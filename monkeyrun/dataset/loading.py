@@ -28,6 +28,7 @@ def load(
     outputs: Sequence[Output] | None = None,
     buffer_size: int | None = None,
     shuffled: bool = False,
+    share: tuple[float, float] | None = None,
 ) -> Dataset:
     """Parallel series of examples. No file is touched before they are needed.
 
@@ -35,7 +36,8 @@ def load(
     whitespace; `(paths, reader)`; `(preprocessor, "series")`, applied to each item of that series;
     or a dataset-level preprocessor. `outputs` holds `(series, path)` or `(series, path, writer)`.
     With `buffer_size`, only so many examples are in memory and each epoch reads the files again.
-    `shuffled` gives each epoch of training a new order.
+    `shuffled` gives each epoch of training a new order. `share=(0, 0.1)` takes an evenly spread
+    tenth of the files' examples, and `(0.1, 1)` the others.
     """
     if len(series) != len(data):
         cause = f"there are {len(series)} series, but {len(data)} entries of data"
@@ -45,7 +47,10 @@ def load(
     if buffer_size is not None and buffer_size < 1:
         raise UserError(f"buffer_size is {buffer_size}", "use 1 or more", key="buffer_size")
     writers = {out[0]: (out[1], out[2] if len(out) == 3 else AutoWriter) for out in outputs or ()}
-    ordered = _in_dependency_order(dict(zip(series, map(_interpret, data), strict=True)))
+    if share is not None and not 0 <= share[0] < share[1] <= 1:
+        raise UserError("share must be two rising numbers from 0 to 1", key="share")
+    entries = (_interpret(entry, share) for entry in data)
+    ordered = _in_dependency_order(dict(zip(series, entries, strict=True)))
     return Dataset(name, ordered, batching, writers, buffer_size, shuffled)
 
 
@@ -54,14 +59,14 @@ def _check_distinct(names: Sequence[str], key: str) -> None:
         raise UserError(f"{key} names {repeated[0]} twice", "remove or rename one", key=key)
 
 
-def _interpret(entry: Any) -> Series:
+def _interpret(entry: Any, share: tuple[float, float] | None) -> Series:
     match entry:
         case str():
-            return FileSeries([entry], UtfPlainTextReader)
+            return FileSeries([entry], UtfPlainTextReader, share)
         case [*paths] if paths and all(isinstance(path, str) for path in paths):
-            return FileSeries(paths, UtfPlainTextReader)
+            return FileSeries(paths, UtfPlainTextReader, share)
         case [str() | [str(), *_] as paths, reader] if callable(reader):
-            return FileSeries([paths] if isinstance(paths, str) else paths, reader)
+            return FileSeries([paths] if isinstance(paths, str) else paths, reader, share)
         case [function, str() as source] if callable(function):
             return MappedSeries(function, source)
         case _ if callable(entry):

@@ -8,10 +8,15 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from monkeyrun.errors import Location, UserError, suggest
 from monkeyrun.readers.reader import FileReader, Reader
+
+T = TypeVar("T")
+
+# Its multiples fill the unit interval evenly from the start, and follow no period of the data.
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 SeriesOpeners = Mapping[str, Callable[[], Iterator[Any]]]
 """What a dataset-level preprocessor is given: for each series, a function that starts it anew."""
@@ -19,16 +24,23 @@ SeriesOpeners = Mapping[str, Callable[[], Iterator[Any]]]
 
 @dataclass(frozen=True)
 class FileSeries:
-    """Items read from the files that match some patterns."""
+    """Items read from the files that match some patterns: all, or those whose lot is in `share`."""
 
     patterns: Sequence[str]
     reader: Reader
+    share: tuple[float, float] | None = None
 
     def __str__(self) -> str:
         return ", ".join(self.patterns)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.reader(self._files()))
+        return self._chosen(self.reader(self._files()))
+
+    def _chosen(self, items: Iterable[T]) -> Iterator[T]:
+        if self.share is None:
+            return iter(items)
+        low, high = self.share
+        return (item for n, item in enumerate(items) if low <= n * _GOLDEN_RATIO % 1 < high)
 
     def _files(self) -> list[str]:
         return [path for pattern in self.patterns for path in _matches(pattern)]
@@ -56,7 +68,7 @@ class FileSeries:
         files = self._files()
         if isinstance(self.reader, FileReader) and all(Path(path).is_file() for path in files):
             lines = ((path, line) for path in files for line, _ in self.reader.records(path))
-            for index, (path, line) in enumerate(lines):
+            for index, (path, line) in enumerate(self._chosen(lines)):
                 if index == position:
                     return Location(path, line)
         return Location(f"{self}, example {position + 1}")

@@ -124,10 +124,12 @@ class EmbeddedFactorSequence(TemporalStateful):
     def lengths(self, run: Run) -> Tensor:
         return torch.from_numpy(self.factors(run)[0].lengths)
 
-    def words(self, run: Run, row: int) -> list[str]:
-        """The first factor's tokens as the data has them, one for each of the row's states."""
-        words = ["<s>"] * self.add_start_symbol + list(run.batch[self.data_ids[0]][row]) + ["</s>"]
-        return words[: int(self.lengths(run)[row])]
+    @once_per_batch
+    def words(self, run: Run) -> list[list[str]]:
+        """The first factor's tokens as the data has them, one for each state."""
+        rows = zip(run.batch[self.data_ids[0]], self.lengths(run).tolist(), strict=True)
+        start = ["<s>"] * self.add_start_symbol
+        return [[*start, *row, "</s>"][:length] for row, length in rows]
 
 
 class EmbeddedSequence(EmbeddedFactorSequence):

@@ -24,6 +24,9 @@ _SPACES = re.compile("[ \t\n]+")
 class FileReader(ABC):
     """A reader that also knows each item's line, and can make an item of a line typed by hand."""
 
+    reads_named_files = False
+    """Whether `parse` takes its text for the name of a file, and opens that."""
+
     @abstractmethod
     def records(self, path: str) -> Iterator[tuple[int, Any]]:
         """The items of one file, each after the number of the line where it starts."""
@@ -89,7 +92,9 @@ def listed_files_reader(load: Callable[[Path], Any], prefix: str, suffix: str = 
             raise UserError(f"there is no file {path}", "check the line and the reader's prefix")
         return load(path)
 
-    return LineReader(parse)
+    reader = LineReader(parse)
+    reader.reads_named_files = True
+    return reader
 
 
 def normalize(text: str, normalization: Normalization) -> str:

@@ -48,7 +48,7 @@ class GreedyRunner(Runner[TokenHead]):
             texts = text_inputs(attention)
             aligned = len(texts) == 1 and texts[0].layout(run).time == weights.shape[2]
             for row, indices in enumerate(decoder.predict([(decoder, run)])):
-                columns = texts[0].words(run, row) if aligned else []
+                columns = texts[0].words(run)[row] if aligned else []
                 values = weights[row, : len(indices), : len(columns) or None].cpu().numpy()
                 generated = [decoder.vocabulary.words[index] for index in indices]
                 tag = f"{attention.name}.{decoder.name}/{row}"

@@ -53,7 +53,7 @@ class SaliencyRunner(Runner[TokenHead]):
                 f"{self.output_series}/{row}",
                 np.array([saliency], np.float32),
                 [" ".join(predictions[row])],
-                text.words(run, row) if isinstance(text, EmbeddedFactorSequence) else [],
+                text.words(run)[row] if isinstance(text, EmbeddedFactorSequence) else [],
             )
             for row, saliency in enumerate(self.outputs(members))
         ]

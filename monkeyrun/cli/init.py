@@ -1,0 +1,40 @@
+"""Print an INI file that suits your data.
+
+tasks:
+  transduce  a source and a target on each line, separated by a tab; optionally features too
+  translate  parallel text; each of TRAIN, DEV and TEST is SOURCE,TARGET
+  tag        CoNLL-U, or a word and its tag on each line
+  classify   CSV or TSV with a column of texts and one of labels
+
+example:
+  monkeyrun init transduce train.tsv dev.tsv --output runs/fre > fre.ini
+"""
+
+import argparse
+import importlib
+import sys
+
+from monkeyrun.errors import UserError
+from monkeyrun.files import read_lines
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    tasks = ["transduce", "translate", "tag", "classify"]
+    parser.add_argument("task", metavar="TASK", choices=tasks, help=", ".join(tasks))
+    parser.add_argument("train", metavar="TRAIN")
+    parser.add_argument("dev", metavar="DEV", nargs="?", help="by default, some of TRAIN")
+    parser.add_argument("--test", metavar="TEST", help="scored once, after training")
+    parser.add_argument("--output", metavar="DIR", help="where to train; by default runs/TASK")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from monkeyrun.recipes.ini import Request
+
+    output = arguments.output or f"runs/{arguments.task}"
+    request = Request(arguments.train, arguments.dev, arguments.test, output)
+    for split in request.splits().values():
+        for path in split.split(",") if arguments.task == "translate" else [split]:
+            if not any(map(str.strip, read_lines(path))):
+                raise UserError(f"{path} is empty", "name a file of examples")
+    recipe = importlib.import_module(f"monkeyrun.recipes.{arguments.task}")
+    sys.stdout.buffer.write(recipe.write(request).encode())

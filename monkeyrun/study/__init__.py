@@ -1,0 +1,1 @@
+"""Many runs: making them, and comparing them."""

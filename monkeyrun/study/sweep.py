@@ -1,0 +1,113 @@
+"""Training each combination of some settings."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import re
+import subprocess
+import sys
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from monkeyrun.config.values import render
+from monkeyrun.errors import UserError
+from monkeyrun.experiment.configuration import Configuration, Overrides
+from monkeyrun.files import write_text
+
+log = logging.getLogger(__name__)
+
+_ITEM = re.compile(r""""[^"]*"|'[^']*'|.""")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run. `resolved` is its whole configuration, which it is finished for or not."""
+
+    folder: Path
+    settings: list[str]
+    resolved: str
+
+    @property
+    def mark(self) -> Path:
+        return self.folder / ".swept"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "sweep.log"
+
+    def is_finished(self) -> bool:
+        return self.mark.exists() and self.mark.read_text(encoding="utf-8") == self.resolved
+
+
+def plan_trials(path: str, overrides: Overrides, grid: Sequence[str], seeds: int) -> list[Trial]:
+    axes = [_choices(axis) for axis in grid]
+    if seeds > 1:
+        axes.append([f"random_seed={seed}" for seed in range(1, seeds + 1)])
+    output = Path(str(Configuration.read(path, overrides).main.get("output")))
+    trials = []
+    for combination in itertools.product(*axes):
+        folder = output / _folder_name(combination)
+        settings = [*overrides.settings, *(f"vars.{variable}" for variable in overrides.variables)]
+        settings += [*combination, f"output={render(str(folder))}"]
+        resolved = Configuration.read(path, Overrides(settings), now="TIME").resolved.render()
+        trials.append(Trial(folder, settings, resolved))
+    return trials
+
+
+def _choices(axis: str) -> list[str]:
+    """`key=a,b` as settings. A comma in brackets or quotes belongs to its value."""
+    key, _, text = axis.partition("=")
+    values, depth = [""], 0
+    for item in _ITEM.findall(text):
+        depth += (item in ("(", "[")) - (item in (")", "]"))
+        values[-1:] = [values[-1], ""] if item == "," and not depth else [values[-1] + item]
+    if not all(map(str.strip, values)):
+        raise UserError(f"--grid {axis} lacks a value", "write [section.]key=a,b")
+    return list(dict.fromkeys(f"{key.strip()}={value.strip()}" for value in values))
+
+
+def _folder_name(combination: Sequence[str]) -> str:
+    name = ",".join(combination) or "run"
+    plain = re.sub(r"[^\w.,=+-]+", "_", name)[:120]
+    return name if plain == name else f"{plain}-{zlib.crc32(name.encode()):08x}"
+
+
+def run_trials(path: str, trials: Sequence[Trial], jobs: int, flags: Sequence[str]) -> list[Trial]:
+    """Trains the unfinished ones, `jobs` at a time, and gives those that failed."""
+    waiting = [trial for trial in trials if not trial.is_finished()]
+    log.info("%d runs, of which %d are finished", len(trials), len(trials) - len(waiting))
+    running: dict[subprocess.Popen[bytes], Trial] = {}
+    failed = []
+    try:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                trial = waiting.pop(0)
+                running[_start(path, trial, flags)] = trial
+            time.sleep(0.1)
+            for process in [process for process in running if process.poll() is not None]:
+                trial = running.pop(process)
+                if process.returncode == 0:
+                    write_text(trial.mark, trial.resolved)
+                else:
+                    ending = trial.log.read_text(errors="replace").splitlines()[-3:]
+                    log.warning("%s failed:\n%s", trial.folder, "\n".join(ending))
+                    failed.append(trial)
+    finally:  # each saves its state, for the next sweep to go on from
+        for process in running:
+            process.terminate()
+        for process in running:
+            process.wait()
+    return failed
+
+
+def _start(path: str, trial: Trial, flags: Sequence[str]) -> subprocess.Popen[bytes]:
+    log.info("training %s", trial.folder)
+    trial.folder.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-m", "monkeyrun", "train", path, "--resume", *flags]
+    command += [f"--set={setting}" for setting in trial.settings]
+    with trial.log.open("ab") as file:
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)

@@ -1,0 +1,121 @@
+"""Each task from the user's files to predictions of a moved directory."""
+
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from monkeyrun.experiment.configuration import Configuration
+from tests import toy
+
+BRIEFLY = ["-v", "steps=60", "-s", "rate.warmup_steps=5", "-s", "batch_size=16"]
+SMALL = toy.sets("encoder.rnn_size=24", "decoder.rnn_size=32", "rate.learning_rate=0.02")
+
+
+def words(count, letters="abcd"):
+    generator = random.Random(0)
+    return ["".join(generator.choices(letters, k=generator.randint(2, 3))) for _ in range(count)]
+
+
+@pytest.fixture
+def init(command):
+    def run(task, *files):
+        Path("x.ini").write_text(command("init", task, *files, "--output", "out").out)
+        return Configuration.read("x.ini").resolved.sections
+
+    return run
+
+
+@pytest.fixture
+def predictions(command):
+    def run(lines, *settings):
+        command("train", "x.ini", *BRIEFLY, *settings)
+        shutil.move("out", "moved")
+        for path in [path for path in Path().iterdir() if path.is_file()]:
+            path.unlink()
+        Path("input").write_text("\n".join(lines))
+        return command("predict", "moved", "input").out.splitlines()
+
+    return run
+
+
+def test_transduce(init, predictions):
+    Path("a.tsv").write_text("".join(f"{w}\t{' '.join(w.upper())}\n" for w in words(200)))
+    sections = init("transduce", "a.tsv")
+    assert [sections[f"{s}_column"].get("separator") for s in ("source", "target")] == ["", None]
+    assert predictions(["ab", "dc"], *SMALL) == ["A B", "D C"]
+
+
+def test_transduce_with_features(init, predictions):
+    rows = (f"{w}\tN;{n}\t{w}{end}\n" for w in words(100) for n, end in (("SG", ""), ("PL", "s")))
+    Path("a.tsv").write_text("lemma\tfeatures\tform\n" + "".join(rows))
+    sections = init("transduce", "a.tsv", "a.tsv")
+    assert [sections["features_column"].get(k) for k in ("column", "separator", "header")] == [2, ";", True]
+    assert predictions(["ab\tN;PL", "ab\tN;SG"], *SMALL, "-v", "steps=100") == ["abs", "ab"]
+
+
+def test_translate(init, predictions):
+    names = {"a": "one", "b": "two", "c": "three", "d": "four"}
+    Path("a.src").write_text("".join(" ".join(map(names.get, w)) + "\n" for w in words(200)))
+    Path("a.trg").write_text("".join(" ".join(c.upper() * 2 for c in w) + "\n" for w in words(200)))
+    init("translate", "a.src,a.trg", "--test", "a.src,a.trg")
+    settings = ["decoder.embedding_size=32", "output_layer.output_size=32", "evaluation=[('target', evaluators.WER)]"]
+    assert predictions(["one two", "four three"], *SMALL, *toy.sets(*settings)) == ["AA BB", "DD CC"]
+
+
+@pytest.mark.parametrize("line", ["{0} {1}", "{2}\t{0}\t_\t{1}\t_\t_\t0\t_\t_\t_"])
+def test_tag_knows_unseen_words_by_their_spelling(init, predictions, line):
+    stems = iter(words(400, "abcdefghijk"))
+    tags = {"ly": "ADV", "ed": "VERB"}
+    sentences = (random.Random(n).choices(list(tags), k=3) for n in range(100))
+    rows = ([line.format(next(stems) + e, tags[e], n) for n, e in enumerate(s, 1)] for s in sentences)
+    Path("a.txt").write_text("\n\n".join("\n".join(sentence) for sentence in rows))
+    init("tag", "a.txt")
+    assert predictions(["abcdely kkkked jjjjed"], "-v", "steps=25") == ["ADV VERB VERB"]
+
+
+@pytest.mark.parametrize(("delimiter", "repeats"), [(",", 1), (";", 5)])
+def test_classify(init, predictions, delimiter, repeats):
+    rows = [("id", "kind", "comment")]
+    for number, word in enumerate(words(100)):
+        label, text = ("very good", f"{word}, yes") if number % 2 else ("bad", f"{word}, no")
+        rows.append((str(number), label, '"' + " ".join([text] * repeats) + '"'))
+    Path("a.csv").write_text("\ufeff" + "".join(delimiter.join(row) + "\r\n" for row in rows))
+    init("classify", "a.csv")
+    assert predictions(["ab, yes", "ab, no"], "-v", "steps=25") == ["very good", "bad"]
+
+
+def test_the_held_out_examples_are_not_trained_on(tmp_path):
+    from monkeyrun.dataset import load
+
+    (tmp_path / "n").write_text("".join(f"{n}\n" for n in range(1000)))
+    held, rest = (load("d", ["n"], [str(tmp_path / "n")], share=s) for s in ((0, 0.1), (0.1, 1)))
+    numbers = [[int(item[0]) for item in dataset.items("n")] for dataset in (held, rest)]
+    assert sorted(numbers[0] + numbers[1]) == list(range(1000))
+    assert len(numbers[0]) == pytest.approx(100, abs=2)
+    assert held.first(5).where("n", 3).line == numbers[0][3] + 1
+
+
+@pytest.mark.parametrize(
+    ("language", "comment"), [("kor", "67 in NFD, against 1,089"), ("vie_hanoi", "the space among")]
+)
+def test_it_finds_the_symbols_of_real_languages(shared, command, language, comment):
+    text = command("init", "transduce", shared / f"data/sigmorphon2021/{language}_train.tsv").out
+    assert comment in text and "Symbols between spaces" in text
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "words"),
+    [
+        ("transduce", "one column\n" * 5, "found no columns"),
+        ("transduce", "a\tb\nc\td\ne\nf\tg\n", "a.txt:3: column 2 is missing"),
+        ("transduce", "\n", "is empty"),
+        ("translate", "a\n", "SOURCE,TARGET"),
+        ("tag", "word\n", "found no tags"),
+        ("classify", "a,x\nb,x\nc,x\n", "no column of labels"),
+    ],
+)
+def test_unfit_files_are_explained(command, task, text, words):
+    Path("a.txt").write_text(text)
+    assert words in command("init", task, "a.txt", status=2).err
