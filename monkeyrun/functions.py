@@ -6,12 +6,13 @@ A schedule maps the number of updates made so far to a value, and may be an opti
 import bisect
 import math
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from monkeyrun.bounds import Count, Natural, Positive, Weight
+from monkeyrun.bounds import Count, Natural, Positive, Rate, Weight
 from monkeyrun.errors import UserError
 
 Schedule = Callable[[int], float]
@@ -42,6 +43,32 @@ def linear_decay(
         return final_rate + (learning_rate - final_rate) * left
 
     return rate
+
+
+class Plateau:
+    """A rate, or a schedule, that `factor` lowers after each `patience` fruitless validations."""
+
+    def __init__(
+        self,
+        learning_rate: Positive | Schedule,
+        factor: Rate = 0.5,
+        patience: Count = 2,
+        min_rate: Weight = 0.0,
+    ) -> None:
+        self._rate = learning_rate
+        self._factor = factor
+        self._patience = patience
+        self._min_rate = min_rate
+        self._scale = 1.0
+
+    def observe(self, improvements: Sequence[bool]) -> None:
+        """Is told, for every validation so far, whether it gave the best score yet."""
+        dry_spells = (len(list(run)) for improved, run in groupby(improvements) if not improved)
+        self._scale = self._factor ** sum(length // self._patience for length in dry_spells)
+
+    def __call__(self, step: int) -> float:
+        rate = self._rate(step) if callable(self._rate) else self._rate
+        return max(rate * self._scale, min(rate, self._min_rate))
 
 
 def inverse_sigmoid_decay(

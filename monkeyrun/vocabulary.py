@@ -6,11 +6,11 @@ import base64
 import hashlib
 import json
 import logging
+import operator
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-import operator
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -271,7 +271,9 @@ def from_json(path: str) -> Vocabulary:
     state = _read_json(path)
     with suppress(KeyError, TypeError, ValueError):
         words, counts = state["words"], state["counts"]
-        by_word = None if counts is None else dict(zip(words, map(operator.index, counts), strict=True))
+        by_word = (
+            None if counts is None else dict(zip(words, map(operator.index, counts), strict=True))
+        )
         segmenter = base64.b64decode(state.get("segmenter", ""), validate=True)
         vocabulary = Vocabulary(words, by_word, state["unk_sample_prob"], segmenter)
         if vocabulary.words == words and all(isinstance(word, str) for word in words):

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from contextlib import chdir
 from pathlib import Path
 from statistics import median
 
 import torch
-from benchmark_layer import median_seconds, scaling_table, speed_table
+from benchmark_layer import scaling_table, speed_table
 from workloads import G2P, MT, TRANSFORMER, Workload, prepare_data
 
 from monkeyrun.nn import native
@@ -30,6 +31,11 @@ series=["source"]
 data=["data/g2p/test.src"]
 outputs=[("target", "monkeyrun.out")]
 """
+MONKEYRUN = [sys.executable, "-m", "monkeyrun"]
+EOLE_PREDICT = shlex.split(
+    "predict -model_path theirs -src data/g2p/test.src -output eole.out -max_length 40 "
+    "-report_time -compute_dtype fp32 -self_attn_backend pytorch"
+)
 BEAM = shlex.split(
     "-s beam.class=decoders.BeamSearchDecoder -s beam.parent_decoder=<decoder> -s beam.beam_size=5 "
     "-s beam.max_steps=40 -s beam.length_normalization=0 "
@@ -50,9 +56,10 @@ def table(*rows: list[str]) -> str:
 
 
 def product_rate() -> float:
-    """FLOP/s of a large matrix product, by the faster of torch's and ours."""
+    """FLOP/s of a large matrix product at its best, by torch's kernel or ours."""
     a, b = torch.randn(2, 2048, 2048)
-    return 2 * 2048**3 / min(median_seconds([lambda: a @ b, lambda: linear(a, b)], 2))
+    products = (lambda: a @ b, lambda: linear(a, b))
+    return 2 * 2048**3 / min(min(timeit.repeat(f, number=1, repeat=8)) for f in products)
 
 
 class Benchmark:
@@ -92,40 +99,53 @@ class Benchmark:
             both = self.train_in_turns(workload)
             ours, theirs = (own["tokens_per_second"] for own in both)
             share = f"{ours * workload.megaflops * 1e6 / rate:.0%}" if workload.megaflops else ""
-            speed.append([workload.name, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}", share])
-            formats = [("parameters", 1e-6, ".2f"), ("megabytes", 1, ".0f"), ("first_update", 1, ".1f")]
+            speed.append(
+                [workload.name, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}", share]
+            )
+            formats = [
+                ("parameters", 1e-6, ".2f"),
+                ("megabytes", 1, ".0f"),
+                ("first_update", 1, ".1f"),
+            ]
             cells = (" / ".join(f"{own[k] * unit:{f}}" for own in both) for k, unit, f in formats)
             costs.append([workload.name, *cells])
         return f"The ceiling is {rate / 1e9:.0f} GFLOP/s.\n\n{table(*speed)}\n{table(*costs)}"
 
-    def decoding(self) -> str:
-        """Both models are trained for equally many updates first, so that they stop as real ones."""
-        monkeyrun, steps = [sys.executable, "-m", "monkeyrun"], self.arguments.steps
-        ours = G2P.monkeyrun(self.arguments.configs)
-        output_of(*monkeyrun, "train", *ours, "-s", f"max_steps={steps}", "-s", "output=ours", "--resume")
+    def train_for_decoding(self) -> None:
+        """Both models get equally many updates, so that their outputs end as real ones do."""
+        steps, ours = self.arguments.steps, G2P.monkeyrun(self.arguments.configs)
+        output_of(
+            *MONKEYRUN, "train", *ours, "--resume", "-s", f"max_steps={steps}", "-s", "output=ours"
+        )
         if not Path("theirs/config.json").exists():
-            limits = ["-train_steps", steps, "-save_checkpoint_steps", steps, "-model_path", "theirs"]
-            output_of(self.eole / "eole", "train", *self.eole_arguments(G2P), *limits)
+            config = G2P.eole(train_steps=steps, save_checkpoint_steps=steps, model_path="theirs")
+            output_of(self.eole / "eole", "build_vocab", *config, "-n_sample", -1)
+            output_of(self.eole / "eole", "train", *config)
+
+    def decode_in_turns(self, width: int, batch: int) -> list[float]:
+        """The median seconds that monkeyrun and Eole report, which leave their start-up out."""
+        ours = [*MONKEYRUN, "eval", "ours", "test.ini", "-s", f"inference_batch_size={batch}"]
+        theirs = [self.eole / "eole", *EOLE_PREDICT, "-beam_size", width, "-batch_size", batch]
+        commands = {
+            r"examples in ([\d.]+) s": ours + (BEAM if width > 1 else []),
+            r"(?:Step 0 time|including all) \(s\): ([\d.]+)": theirs,
+        }
+        turns = [
+            [sum(map(float, re.findall(p, output_of(*command)))) for p, command in commands.items()]
+            for _ in range(self.arguments.rounds)
+        ]
+        return [median(seconds) for seconds in zip(*turns, strict=True)]
+
+    def decoding(self) -> str:
+        self.train_for_decoding()
         Path("test.ini").write_text(TEST_SET)
-        references = Path("data/g2p/test.trg").read_text().splitlines()
-        predict = [self.eole / "eole", "predict", "-model_path", "theirs", "-src", "data/g2p/test.src"]
-        predict += shlex.split("-output eole.out -batch_size 128 -max_length 40 -report_time")
-        predict += shlex.split("-compute_dtype fp32 -self_attn_backend pytorch -beam_size")
-        rows = [["Decoding, words/s", "monkeyrun", "Eole", "Ratio", "Words right"]]
-        for title, width, settings in (("greedy", 1, []), ("beam of 5", 5, BEAM)):
-            commands = {
-                r"examples in ([\d.]+) s": [*monkeyrun, "eval", "ours", "test.ini", *settings],
-                r"(?:Step 0 time|including all) \(s\): ([\d.]+)": [*predict, width],
-            }
-            turns = [
-                [sum(map(float, re.findall(pattern, output_of(*command)))) for pattern, command in commands.items()]
-                for _ in range(self.arguments.rounds)
-            ]
-            speeds = [len(references) / median(seconds) for seconds in zip(*turns, strict=True)]
-            outputs = (Path(f"{name}.out").read_text().splitlines() for name in ("monkeyrun", "eole"))
-            right = (sum(map(str.__eq__, own, references)) / len(references) for own in outputs)
-            cells = [*(f"{speed:,.0f}" for speed in speeds), f"{speeds[0] / speeds[1]:.2f}"]
-            rows.append([title, *cells, " / ".join(f"{share:.0%}" for share in right)])
+        words = len(Path(G2P.files("test")[0]).read_text().splitlines())
+        rows = [["Decoding, words/s", "Batch", "monkeyrun", "Eole", "Ratio"]]
+        for title, width, batch in [("greedy", 1, 128), ("greedy", 1, 512), ("beam of 5", 5, 128)]:
+            ours, theirs = (words / seconds for seconds in self.decode_in_turns(width, batch))
+            rows.append(
+                [title, str(batch), f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}"]
+            )
         return table(*rows)
 
 
@@ -137,7 +157,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--eole", type=folder, required=True, help="its virtual environment")
     parser.add_argument("--multi30k", type=folder, help="a folder with {train,val}.tok.{en,de}")
-    parser.add_argument("--configs", type=folder, help="monkeyrun-NAME.ini and eole-NAME.yaml to use")
+    parser.add_argument(
+        "--configs", type=folder, help="monkeyrun-NAME.ini and eole-NAME.yaml to use"
+    )
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
@@ -152,7 +174,9 @@ def main() -> None:
     if not arguments.multi30k:
         print("Without --multi30k, the translation workloads are left out.\n")
     with tempfile.TemporaryDirectory() as temporary:
-        (work := arguments.folder or Path(temporary)).joinpath("runs").mkdir(parents=True, exist_ok=True)
+        (work := arguments.folder or Path(temporary)).joinpath("runs").mkdir(
+            parents=True, exist_ok=True
+        )
         with chdir(work):
             prepare_data(arguments.multi30k)
             benchmark = Benchmark(arguments)

@@ -1,6 +1,6 @@
 """Checks monkeyrun on a GPU: its values, a short training, and its speed against torch.nn.
 
-It makes its own data, and is meant to take under eight minutes. With --device cpu it checks the CPU.
+It makes its own data, and is meant to take under eight minutes. --device cpu checks the CPU.
 """
 
 import argparse
@@ -59,14 +59,23 @@ def check_training(device: torch.device, steps: int) -> bool:
         words = [random.choices("abcdefgh", k=random.randint(1, 6)) for _ in range(count)]
         Path(f"{split}.src").write_text("".join(" ".join(word) + "\n" for word in words))
         Path(f"{split}.trg").write_text("".join(" ".join(word[::-1]) + "\n" for word in words))
-    variables = ["source=train.src", "target=train.trg", "size=32", "double=64", "batch=64", "min_freq=1"]
+    variables = [
+        "source=train.src",
+        "target=train.trg",
+        "size=32",
+        "double=64",
+        "batch=64",
+        "min_freq=1",
+    ]
     settings = ["val.class=dataset.load", "val.series=['source', 'target']", "val_dataset=<val>"]
     settings += ["val.data=['val.src', 'val.trg']", "evaluation=[('target', evaluators.Accuracy)]"]
     passed = True
     for name, own in TRAININGS.items():
         command = ["train", str(Path(__file__).with_name("workload.ini")), "--resume"]
         command += [f"--device={device}", *(f"--var={variable}" for variable in variables)]
-        command += [f"--set={s}" for s in (*settings, *own, f"output={name}", "epochs=9", "adam.lr=0.01")]
+        command += [
+            f"--set={s}" for s in (*settings, *own, f"output={name}", "epochs=9", "adam.lr=0.01")
+        ]
         statuses = [cli.main([*command, f"--set=max_steps={n}"]) for n in (steps // 2, steps)]
         rows = [] if any(statuses) else Path(name, "metrics.jsonl").read_text().splitlines()
         accuracy = json.loads(rows[-1])["target/Accuracy"] if rows else 0

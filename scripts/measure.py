@@ -64,7 +64,9 @@ def sparse_gradients(_: argparse.Namespace) -> None:
         words = Vocabulary(map(str, range(size)))
         encoder = SentenceEncoder(words, "source", 256, 256, "NematusGRU", sparse_gradients=sparse)
         options = {"rnn_size": 512, "rnn_cell": "NematusGRU", "attention_on_input": True}
-        decoder = Decoder([encoder], outputs, "target", 60, 0.1, 256, attentions=[Attention(encoder)], **options)
+        decoder = Decoder(
+            [encoder], outputs, "target", 60, 0.1, 256, attentions=[Attention(encoder)], **options
+        )
         trainer = CrossEntropyTrainer([decoder], clip_norm=1.0, optimizer=partial(torch.optim.Adam))
         trainer.attach(Rig(Model([decoder])))
         sources = [random.choices(words.words[4:], k=len(line)) for line in targets]
@@ -94,7 +96,9 @@ def saliency(arguments: argparse.Namespace) -> None:
 
     def without(places: list[int]) -> torch.Tensor:
         letters = [word[:n] + word[n + 1 :] for word, n in zip(words, places, strict=True)]
-        return -decoder.train_xents(Run(plan, Batch.of({"letters": letters, "phones": phones}))).sum(1)
+        return -decoder.train_xents(
+            Run(plan, Batch.of({"letters": letters, "phones": phones}))
+        ).sum(1)
 
     rows = SaliencyRunner("saliency", decoder).outputs(members)
     choices = {
@@ -133,12 +137,16 @@ def processes(_: argparse.Namespace) -> None:
     os.environ["MONKEYRUN_THREADS"] = "1"
     launchers = {1: "", 2: "-m torch.distributed.run --master-addr=127.0.0.1 --nproc-per-node=2"}
     for number in (1, 2, 1, 2):
-        rows = train(G2P.monkeyrun(), "max_steps=120", "logging_period=30", launcher=launchers[number])
+        rows = train(
+            G2P.monkeyrun(), "max_steps=120", "logging_period=30", launcher=launchers[number]
+        )
         print(f"{number}: {fmean(row['tokens_per_second'] for row in rows[1:]):,.0f} tokens/s")
 
 
 def main() -> None:
-    measures = {f.__name__: f for f in (sampled_softmax, sparse_gradients, saliency, loading, processes)}
+    measures = {
+        f.__name__: f for f in (sampled_softmax, sparse_gradients, saliency, loading, processes)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="+", choices=measures)
     parser.add_argument("--multi30k", type=lambda text: Path(text).resolve())

@@ -35,10 +35,12 @@ class Workload:
         arguments = [str(Path(__file__).resolve().with_name("workload.ini")), *output]
         arguments += [f"--var={name}={value}" for name, value in variables.items()]
         if self.name == "transformer":
-            arguments += shlex.split("-s trainer.decoders=[<transformer>] -s runner.decoder=<transformer>")
+            arguments += shlex.split(
+                "-s trainer.decoders=[<transformer>] -s runner.decoder=<transformer>"
+            )
         return arguments
 
-    def eole(self, configs: Path | None = None) -> list[str]:
+    def eole(self, configs: Path | None = None, **training: object) -> list[str]:
         """The arguments of `eole train`. JSON is YAML too."""
         if configs and (given := configs / f"eole-{self.name}.yaml").exists():
             return ["-config", str(given)]
@@ -49,7 +51,7 @@ class Workload:
             config |= {f"{side}_words_min_frequency": self.min_freq}
         config["data"] = {"corpus_1": dict(zip(corpus, self.files("train"), strict=True))}
         config["training"] = _EOLE_TRAINING | {"model_path": run, "batch_size": self.batch}
-        config["training"] |= {"bucket_size": self.examples}
+        config["training"] |= {"bucket_size": self.examples, **training}
         config["model"] = self._eole_model()
         Path(f"eole-{self.name}.yaml").write_text(json.dumps(config))
         return ["-config", f"eole-{self.name}.yaml"]

@@ -26,14 +26,21 @@ PAGE = Path(__file__).parents[1] / "docs/reference.md"
 INTRODUCTION = """\
 # Reference
 
-Every class, function and object that an INI file may name, with its keys. A key without a default is
-required, but for `name`, which is the section's. `scripts/write_reference.py` writes this page from the
-code.
+Every class, function and object that an INI file may name, with its keys. A key without a
+default is required, but for `name`, which is the section's. `scripts/write_reference.py` writes
+this page from the code.
 """
 CLASSES = (Part, Runner, Trainer, Objective, Evaluator, BatchingScheme, RNNSpec)
 RESULTS = (Dataset, Vocabulary, FileReader, OutputProjection)
 # Here, every documented function and class is for INI files, but for the plumbing named next.
-OPEN = ("functions", "processors", "util", "writers", "decoders.encoder_projection", "trainers.self_")
+OPEN = (
+    "functions",
+    "processors",
+    "util",
+    "writers",
+    "decoders.encoder_projection",
+    "trainers.self_",
+)
 PLUMBING = {"split_at_spaces", "t2t_join", "InitialState", "listed_files_reader", "Selection"}
 PLUMBING |= {"BlockingView", "ReversalView", "NgramEvaluator"}
 
@@ -58,7 +65,11 @@ def public_names() -> dict[str, object]:
     for package in sorted(PACKAGES):
         top = importlib.import_module(f"monkeyrun.{package}")
         below = pkgutil.iter_modules(getattr(top, "__path__", []) if package != "nn" else [])
-        for module in (package, *(f"{package}.{m.name}" for m in below), *["nn.spec"] * (package == "nn")):
+        for module in (
+            package,
+            *(f"{package}.{m.name}" for m in below),
+            *["nn.spec"] * (package == "nn"),
+        ):
             for name, item in vars(importlib.import_module(f"monkeyrun.{module}")).items():
                 if is_for_ini_files(module, name, item):
                     is_short = getattr(top, name, None) is item
@@ -86,11 +97,17 @@ def entry(title: str, item: object) -> str:
         f"| `{key}` | {describe(p.annotation)} | {default(p.default)} |\n"
         for key, p in Schema(item).own.items()
     ]
-    return text + ("\n| Key | Value | Default |\n| --- | --- | --- |\n" + "".join(rows) if rows else "")
+    return text + (
+        "\n| Key | Value | Default |\n| --- | --- | --- |\n" + "".join(rows) if rows else ""
+    )
 
 
 def page() -> str:
-    sections = {"`[main]`": Settings, "`[main]` of a datasets INI": Datasets, "Every part": PartSettings}
+    sections = {
+        "`[main]`": Settings,
+        "`[main]` of a datasets INI": Datasets,
+        "Every part": PartSettings,
+    }
     texts = [INTRODUCTION, "## Sections\n", *(entry(*pair) for pair in sections.items())]
     package = None
     for path, item in public_names().items():

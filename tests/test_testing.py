@@ -13,6 +13,7 @@ import monkeyrun
 from monkeyrun.attention import Attention
 from monkeyrun.attention.base_attention import Attended
 from monkeyrun.decoders import BeamSearchDecoder, Decoder, Head, Loss
+from monkeyrun.encoders.characters import CharacterEncoder
 from monkeyrun.encoders.numpy_stateful_filler import SpatialFiller
 from monkeyrun.graph import Part, once_per_batch
 from monkeyrun.model.stateful import AlignedWithInput, Stateful
@@ -178,6 +179,7 @@ def test_every_built_in_part_is_among_the_checked_cases():
     built_in = {kind for kind in descendants(Part) if kind.__module__.startswith("monkeyrun.")}
     cases = [*ENCODERS.values(), *ATTENTIONS.values(), *DECODERS.values()]
     checked = {type(case.make()) for case in cases} | {*VIEWS, BeamSearchDecoder}
+    checked.add(CharacterEncoder)  # in its own tests: Neural Monkey has no formula for it
     bases = {kind for kind in built_in if inspect.isabstract(kind) or kind.__name__[0] == "_"}
     bases |= {view.__base__ for view in VIEWS}
     assert built_in - checked - bases == {Selection}  # which only forwards others' members

@@ -9,7 +9,8 @@ from monkeyrun.bounds import Rate, Size
 from monkeyrun.errors import UserError
 from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.stateful import Attendable, as_sequence, own_positions
-from monkeyrun.nn.transformer import KeysValues, MultiHead, Regular
+from monkeyrun.nn.layout import Regular
+from monkeyrun.nn.transformer import KeysValues, MultiHead
 
 
 class MultiHeadAttention(BaseAttention):

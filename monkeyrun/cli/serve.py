@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _flags.add_model(parser)
     parser.add_argument("--host", default="127.0.0.1", help="by default, this machine alone")
-    parser.add_argument("--port", type=int, default=5000, help="by default 5000; 0 for any free one")
+    parser.add_argument(
+        "--port", type=int, default=5000, help="by default 5000; 0 for any free one"
+    )
     _flags.add_machine(parser)
 
 
@@ -33,7 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
     application = web_application(Service(stored, _flags.machine_for(arguments, stored)))
     address = {"host": arguments.host, "port": arguments.port}
     try:  # waitress reads a body before the application can refuse it, so it has a limit too
-        server = waitress.create_server(application, **address, max_request_body_size=8 * MAX_REQUEST_BYTES)
+        server = waitress.create_server(
+            application, **address, max_request_body_size=8 * MAX_REQUEST_BYTES
+        )
     except (OSError, ValueError, OverflowError) as error:
         cause = f"cannot listen on {arguments.host}:{arguments.port}: {error}"
         raise UserError(cause, "choose another --port or --host") from None

@@ -19,9 +19,9 @@ from monkeyrun.model.inputs import Tokens, read_tokens
 from monkeyrun.model.sequence import EmbeddedSequence
 from monkeyrun.nn.cross_entropy import linear_cross_entropy
 from monkeyrun.nn.layers import Dense, Dropout, embedding_table
+from monkeyrun.nn.layout import Ragged
 from monkeyrun.nn.linear import linear
 from monkeyrun.nn.packing import Packing
-from monkeyrun.nn.transformer import Ragged
 from monkeyrun.vocabulary import PAD, START, UNK, Vocabulary
 
 

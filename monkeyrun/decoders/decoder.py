@@ -28,8 +28,8 @@ from monkeyrun.model.stateful import Stateful
 from monkeyrun.nn import FusedRNN, RNNSpec
 from monkeyrun.nn.attention_rnn import attention_rnn, attention_step
 from monkeyrun.nn.layers import Dense
+from monkeyrun.nn.layout import Ragged, Regular
 from monkeyrun.nn.packing import Packing
-from monkeyrun.nn.transformer import Ragged, Regular
 from monkeyrun.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from monkeyrun.nn.layers import Dropout, Layers, layer_norm
-from monkeyrun.nn.transformer import KeysValues, Layout, MultiHead, Regular
+from monkeyrun.nn.layout import Layout, Regular
+from monkeyrun.nn.transformer import KeysValues, MultiHead
 
 Strategy = Literal["serial", "parallel", "flat", "hierarchical"]
 

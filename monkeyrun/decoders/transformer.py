@@ -19,15 +19,8 @@ from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.sequence import EmbeddedSequence
 from monkeyrun.model.stateful import Attendable, as_sequence
 from monkeyrun.nn.layers import Dropout, Layers, layer_norm
-from monkeyrun.nn.transformer import (
-    FeedForward,
-    KeysValues,
-    Layout,
-    MultiHead,
-    Ragged,
-    Regular,
-    position_signal,
-)
+from monkeyrun.nn.layout import Layout, Ragged, Regular
+from monkeyrun.nn.transformer import FeedForward, KeysValues, MultiHead, position_signal
 from monkeyrun.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)

@@ -10,6 +10,8 @@ from monkeyrun.model.cells import cell_spec
 from monkeyrun.model.sequence import EmbeddedSequence
 from monkeyrun.model.stateful import AlignedWithInput
 from monkeyrun.nn.layers import embedding_table
+from monkeyrun.nn.layout import Ragged
+from monkeyrun.nn.packing import Packing
 from monkeyrun.vocabulary import PAD, Vocabulary
 
 _LONGEST = 40  # of a longer word, the middle is left out
@@ -45,8 +47,9 @@ class CharacterEncoder(AlignedWithInput):
         ]
         spellings = [[self.alphabet.index(c) for c in _shortened(word)] for word in types]
         lengths = torch.tensor([len(spelling) for spelling in spellings])
-        characters = _padded(spellings, max(int(lengths.max()), 1), run)
-        _, readings = self.recurrent(self.embeddings(characters), lengths)
+        layout = Ragged(Packing(lengths, run.device), max(int(lengths.max()), 1))
+        characters = layout.pack(_padded(spellings, layout.time, run))
+        _, readings = self.recurrent(self.embeddings(characters), layout)
         by_word = torch.nn.functional.embedding(_padded(rows, embedded.shape[1], run), readings)
         return torch.cat([embedded, by_word], -1)
 

@@ -18,6 +18,7 @@ from monkeyrun.model.sequence import EmbeddedFactorSequence, EmbeddedSequence
 from monkeyrun.model.stateful import AlignedWithInput, TemporalStateful, TemporalStatefulWithOutput
 from monkeyrun.nn import RNNSpec
 from monkeyrun.nn.layers import Dropout, Layers, layer_norm, take_positions
+from monkeyrun.nn.layout import Ragged
 from monkeyrun.vocabulary import Vocabulary
 
 Direction = Literal["forward", "backward", "bidirectional"]
@@ -36,22 +37,21 @@ class RecurrentLayer(nn.Module):
         self.direction = direction or ("bidirectional" if spec.directions == 2 else "forward")
         self.rnn = spec.build(input_size)
 
-    def forward(self, states: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, time, input) to the states (batch, time, size) and the last one (batch, size)."""
+    def forward(self, rows: Tensor, layout: Ragged) -> tuple[Tensor, Tensor]:
+        """Rows (tokens, input) to rows (tokens, size) and the last states (batch, size)."""
         if self.direction == "backward":
-            states = _reverse(states, lengths)
-        states, final = self.rnn(states, lengths)
+            rows = _reverse(rows, layout)
+        rows, final = self.rnn.forward_packed(rows, layout.packing)
         if self.direction == "backward":
-            states = _reverse(states, lengths)
+            rows = _reverse(rows, layout)
         h = final[0] if isinstance(final, tuple) else final
-        return states, h[-self.rnn.spec.directions :].transpose(0, 1).flatten(1)
+        return rows, h[-self.rnn.spec.directions :].transpose(0, 1).flatten(1)
 
 
-def _reverse(states: Tensor, lengths: Tensor) -> Tensor:
-    """Each sequence backwards, with its padding still at the end."""
-    time = torch.arange(states.shape[1])
-    mirrored = lengths.unsqueeze(1) - 1 - time
-    return take_positions(states, torch.where(mirrored >= 0, mirrored, time))
+def _reverse(rows: Tensor, layout: Ragged) -> Tensor:
+    """Each sequence backwards."""
+    mirrored = layout.packing.lengths.unsqueeze(1) - 1 - torch.arange(layout.time)
+    return layout.pack(take_positions(layout.unpack(rows), mirrored))
 
 
 class RecurrentEncoder(AlignedWithInput, TemporalStatefulWithOutput):
@@ -90,18 +90,19 @@ class RecurrentEncoder(AlignedWithInput, TemporalStatefulWithOutput):
 
     @once_per_batch
     def _encoded(self, run: Run) -> tuple[Tensor, Tensor]:
-        lengths = self.lengths(run)
-        states = self.dropout(self.input_sequence.temporal_states(run))
+        layout = self.layout(run)
+        rows = self.dropout(layout.pack(self.input_sequence.temporal_states(run)))
         if self.add_residual:
-            final = take_positions(states, lengths.unsqueeze(1) - 1).squeeze(1)
-            final = final * self.temporal_mask(run).amax(1, keepdim=True)
+            final = take_positions(layout.unpack(rows), self.lengths(run).unsqueeze(1) - 1).squeeze(
+                1
+            )
         for norm, layer in zip(self.norms, self.layers, strict=True):
-            inputs = norm(states)
-            states, last = map(self.dropout, layer(inputs, lengths))
-            if self.add_residual and states.shape == inputs.shape:
-                states, last = inputs + states, final + last
+            inputs = norm(rows)
+            rows, last = map(self.dropout, layer(inputs, layout))
+            if self.add_residual and rows.shape == inputs.shape:
+                rows, last = inputs + rows, final + last
             final = last
-        return self.final_norm(states), self.final_norm(final)
+        return layout.unpack(self.final_norm(rows)), self.final_norm(final)
 
     @once_per_batch
     def temporal_states(self, run: Run) -> Tensor:

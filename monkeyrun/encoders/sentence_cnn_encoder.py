@@ -12,6 +12,8 @@ from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.cells import cell_spec
 from monkeyrun.model.stateful import TemporalStateful, TemporalStatefulWithOutput
 from monkeyrun.nn.layers import Dense, Dropout, Layers, TimeConvolution, length_mask, take_positions
+from monkeyrun.nn.layout import Ragged
+from monkeyrun.nn.packing import Packing
 
 
 class Highway(nn.Module):
@@ -69,8 +71,9 @@ class SentenceCNNEncoder(TemporalStatefulWithOutput):
         segments = self._pool(features, sequence.lengths(run).unsqueeze(1))
         for highway in self.highways:
             segments = highway(segments)
-        states, final = self.recurrent(segments, self.lengths(run))
-        return states, final
+        layout = Ragged(Packing(self.lengths(run), run.device), segments.shape[1])
+        rows, final = self.recurrent(layout.pack(segments), layout)
+        return layout.unpack(rows), final
 
     def _pool(self, features: Tensor, lengths: Tensor) -> Tensor:
         """The maximum over each segment. Half of what a sentence lacks goes in front of it."""

@@ -18,7 +18,8 @@ from monkeyrun.model.stateful import (
     as_sequence,
 )
 from monkeyrun.nn.layers import Dropout, Layers, layer_norm
-from monkeyrun.nn.transformer import FeedForward, Layout, MultiHead, position_signal
+from monkeyrun.nn.layout import Layout
+from monkeyrun.nn.transformer import FeedForward, MultiHead, position_signal
 
 _TARGET_SPACES = 32
 TargetSpace = Annotated[int, Bounds(0, _TARGET_SPACES, "a whole number from 0 to 31")]

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _BINDING = (
     *("trainer", "train_dataset", "batch_size", "batching", "train_start_offset", "random_seed"),
     *("precision", "val_dataset", "runners", "evaluation", "postprocess", "minimize_metric"),
-    "save_n_best",
+    *("save_n_best", "weight_average"),
 )
 _FREE = ("lr", "outputs", "load_checkpoint", "save_checkpoint", "export_metrics")
 _FIX = "undo the change, or start a new run, with initial_variables to keep the weights"

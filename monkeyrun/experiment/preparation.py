@@ -14,6 +14,7 @@ from monkeyrun.errors import UserError, raise_all, suggest
 from monkeyrun.experiment import early_checks
 from monkeyrun.experiment.configuration import Configuration
 from monkeyrun.experiment.experiment import SCHEMA, Experiment, check_configuration
+from monkeyrun.functions import Plateau
 from monkeyrun.graph import Context, Plan, Run
 from monkeyrun.trainers.base_trainer import Rig
 from monkeyrun.trainers.group import Group
@@ -113,6 +114,9 @@ class Preparation:
                 optimizer.check()
             except UserError as error:
                 yield experiment.located(error, factory)
+            if isinstance(optimizer.schedule, Plateau) and not self.settings.val_dataset:
+                cause = "lr waits for a plateau, which shows only in validation"
+                yield experiment.located(UserError(cause, "add a val_dataset"), factory)
         for dataset, evaluation in self._evaluations.items():
             try:
                 evaluation.check(dataset)

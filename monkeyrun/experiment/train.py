@@ -193,7 +193,8 @@ class Job:
             reporter.board.hyperparameters(self._hyperparameters(), tags)
         with deferring_signals() as stop:
             loop.run(stop)
-            self._on_leader(lambda: self._save_final(prepared, loop.step))
+            with loop.average.applied():
+                self._on_leader(lambda: self._save_final(prepared, loop.step))
             if signal := max(self.group.gather(stop.signal)):  # it came after the last update
                 raise Stopped(signal, loop.step)
         self._test(prepared, loop)
@@ -225,9 +226,8 @@ class Job:
         if datasets:
             Checkpoint.read(prefix, experiment.model).load(experiment.model)
         for index, dataset in enumerate(datasets):
-            results = Evaluation([experiment.member], settings, dataset.series, self.group).run(
-                dataset
-            )
+            evaluation = Evaluation([experiment.member], settings, dataset.series, self.group)
+            results = evaluation.run(dataset)
             if loop.reporter is not None:
                 tag = dataset_tag("test", index, datasets)
                 loop.reporter.report("test", loop.moment(), results.scores, dataset.name, tag)

@@ -8,9 +8,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from monkeyrun.graph import Part, Run, once_per_batch
+from monkeyrun.graph import Context, Part, Run, once_per_batch
+from monkeyrun.nn.layout import Ragged
 from monkeyrun.nn.packing import Packing
-from monkeyrun.nn.transformer import Ragged
 
 
 class Stateful(Part, ABC):
@@ -45,7 +45,9 @@ class TemporalStateful(Part, ABC):
     @once_per_batch
     def layout(self, run: Run) -> Ragged:
         """Packs the states' real positions into rows, and back."""
-        return Ragged(Packing(self.lengths(run), run.device), self.temporal_mask(run).shape[1])
+        packing, time = Packing(self.lengths(run), run.device), self.temporal_mask(run).shape[1]
+        # Outside training, someone may ask for the gradient of the padded states themselves.
+        return Ragged(packing, time, shortcuts=run.context is Context.TRAIN)
 
 
 class SpatialStateful(Part, ABC):

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from monkeyrun.graph import Context, Part, Run, once_per_batch
 from monkeyrun.model.stateful import SpatialStateful, Stateful, TemporalStateful
-from monkeyrun.nn.transformer import Ragged
+from monkeyrun.nn.layout import Ragged
 
 
 class View(Part, ABC):

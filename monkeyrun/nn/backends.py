@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 RunLayer = Callable[[Mode, int, Packing, Tensor, list[Sweep]], tuple[Tensor, list[State]]]
 
-_LARGE_STEP = 256  # rows
+_LARGE_STEP = 48  # rows
 
 
 class Choice(NamedTuple):

@@ -112,15 +112,23 @@ class FusedRNN(RNNParameters):
         The state and the final state are (layers * directions, batch, size), a pair for an LSTM.
         """
         with precision_of(self._like) as cast:
+            check_tensor("inputs", cast(inputs), ("batch", "time", self.input_size), self._like)
+        batch, time, _ = inputs.shape
+        packing = Packing(_checked_lengths(lengths, batch, time), inputs.device)
+        outputs, final = self.forward_packed(packing.pack(inputs), packing, state)
+        return packing.unpack(outputs, time), final
+
+    def forward_packed(
+        self, inputs: Tensor, packing: Packing, state: TorchState | None = None
+    ) -> tuple[Tensor, TorchState]:
+        """`forward` from packed inputs (tokens, input) to packed outputs (tokens, output)."""
+        with precision_of(self._like) as cast:
             inputs = cast(inputs)
-            check_tensor("inputs", inputs, ("batch", "time", self.input_size), self._like)
-            batch, time, _ = inputs.shape
-            packing = Packing(_checked_lengths(lengths, batch, time), inputs.device)
-            states = self._initial_states(state, packing, cast)
-            outputs, finals = self._run(packing.pack(inputs), packing, states)
+            check_tensor("inputs", inputs, (packing.tokens, self.input_size), self._like)
+            outputs, finals = self._run(inputs, packing, self._initial_states(state, packing, cast))
             h, c = (torch.stack(part) for part in zip(*finals, strict=True))
             h, c = h.index_select(1, packing.rank), c.index_select(1, packing.rank)
-            return packing.unpack(outputs, time), (h, c) if self._c_size else h
+            return outputs, (h, c) if self._c_size else h
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One time step: (batch, input) and (batch, state_size) to the output and a new state."""

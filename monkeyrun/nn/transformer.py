@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,42 +11,7 @@ from torch import Tensor, nn
 
 from monkeyrun.errors import UserError
 from monkeyrun.nn.layers import Dense, Dropout, layer_norm, masked_softmax
-from monkeyrun.nn.packing import Packing
-
-
-class Layout(Protocol):
-    """How rows (tokens, size) lie in a batch (batch, time, size)."""
-
-    def pack(self, padded: Tensor) -> Tensor: ...
-
-    def unpack(self, rows: Tensor) -> Tensor: ...
-
-
-@dataclass(frozen=True)
-class Ragged:
-    """The real tokens of a padded batch."""
-
-    packing: Packing
-    time: int
-
-    def pack(self, padded: Tensor) -> Tensor:
-        return self.packing.pack(padded)
-
-    def unpack(self, rows: Tensor) -> Tensor:
-        return self.packing.unpack(rows, self.time)
-
-
-@dataclass(frozen=True)
-class Regular:
-    """Equally many rows for each example, such as the hypotheses of a beam."""
-
-    batch: int
-
-    def pack(self, padded: Tensor) -> Tensor:
-        return padded.flatten(0, 1)
-
-    def unpack(self, rows: Tensor) -> Tensor:
-        return torch.unflatten(rows, 0, (self.batch, -1))
+from monkeyrun.nn.layout import Layout
 
 
 class KeysValues(NamedTuple):

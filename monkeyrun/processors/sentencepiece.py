@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from itertools import islice
 from unicodedata import normalize
 
+from monkeyrun.bounds import Count
 from monkeyrun.errors import UserError, import_extra
 from monkeyrun.files import Asset, read_lines
-from monkeyrun.bounds import Count
-from monkeyrun.vocabulary import Vocabulary
 from monkeyrun.processors.helpers import split_at_spaces
+from monkeyrun.vocabulary import Vocabulary
 
 _MOST_LINES = 2_000_000
 _BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
@@ -45,7 +45,9 @@ def learn_vocabulary(files: Sequence[str], size: Count, encoding: str = "utf-8")
 class SentencePiecePreprocessor:
     """Splits a sentence into the pieces of a `model_file`, or of a learnt `vocabulary`."""
 
-    def __init__(self, model_file: Asset | None = None, vocabulary: Vocabulary | None = None) -> None:
+    def __init__(
+        self, model_file: Asset | None = None, vocabulary: Vocabulary | None = None
+    ) -> None:
         if (model_file is None) == (vocabulary is None):
             raise UserError("set either model_file or vocabulary")
         self._model = import_extra("sentencepiece", "subwords").SentencePieceProcessor()

@@ -17,8 +17,32 @@ from monkeyrun.readers.plain_text_reader import column_separated_reader
 from monkeyrun.readers.reader import Normalization, Tokenizer
 
 _TITLES = frozenset(
-    "category class features form grapheme graphemes input ipa label lemma output phoneme phonemes "
-    "phones pronunciation sentence source src tags target text tgt transcription word".split()
+    [
+        "category",
+        "class",
+        "features",
+        "form",
+        "grapheme",
+        "graphemes",
+        "input",
+        "ipa",
+        "label",
+        "lemma",
+        "output",
+        "phoneme",
+        "phonemes",
+        "phones",
+        "pronunciation",
+        "sentence",
+        "source",
+        "src",
+        "tags",
+        "target",
+        "text",
+        "tgt",
+        "transcription",
+        "word",
+    ]
 )
 
 
@@ -38,10 +62,15 @@ class Table:
         quote = '"' if quoted else None
         columns = [
             # The experiment's own reader, which reports each faulty row, keeps a cell as one token.
-            ["".join(cell) for cell in column_separated_reader(n, delimiter, quote, separator="\0")([path])]
+            [
+                "".join(cell)
+                for cell in column_separated_reader(n, delimiter, quote, separator="\0")([path])
+            ]
             for n in range(1, min(Counter(map(len, rows)).most_common(1)[0][0], 20) + 1)
         ]
-        columns = columns[: max((n for n, column in enumerate(columns, 1) if any(column)), default=0)]
+        columns = columns[
+            : max((n for n, column in enumerate(columns, 1) if any(column)), default=0)
+        ]
         if len(columns) < 2 or len(columns[0]) < 3:
             cause = "expected at least two columns, and three rows"
             raise UserError(cause, "put one example on each line", where=Location(path))
@@ -108,7 +137,9 @@ def characters(cells: Sequence[str]) -> Symbols:
     composed, decomposed = (len(set(normalize(form, "".join(cells)))) for form in ("NFC", "NFD"))
     space = ", the space among them" if any(" " in cell for cell in cells) else ""
     if decomposed < 0.9 * composed:
-        return Symbols(f"Characters{space}: {decomposed} in NFD, against {composed:,} in NFC.", "", "NFD")
+        return Symbols(
+            f"Characters{space}: {decomposed} in NFD, against {composed:,} in NFC.", "", "NFD"
+        )
     return Symbols(f"Characters{space}: {composed:,} different ones.", "")
 
 

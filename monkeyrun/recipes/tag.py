@@ -16,7 +16,11 @@ def write(request: ini.Request) -> str:
     if width == 10:
         kind, columns, reader = "conllu_reader", ('"form"', '"upos"'), conllu_reader("upos")
     else:
-        kind, columns, reader = "token_per_line_reader", ("1", str(width)), token_per_line_reader(width)
+        kind, columns, reader = (
+            "token_per_line_reader",
+            ("1", str(width)),
+            token_per_line_reader(width),
+        )
     sentences = list(reader([request.train]))
     tags = {tag for sentence in sentences for tag in sentence}
     are_spans = all(tag == "O" or tag.partition("-")[0] in ("B", "I") for tag in tags)

@@ -83,4 +83,6 @@ label_smoothing=0.1
 
 def _features(cells: Sequence[str]) -> Symbols:
     separator = max(";|,+ ", key="".join(cells).count)
-    return Symbols("Features. For predict, they follow the source after a tab.", separator.strip() or None)
+    return Symbols(
+        "Features. For predict, they follow the source after a tab.", separator.strip() or None
+    )

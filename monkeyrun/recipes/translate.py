@@ -12,7 +12,9 @@ def write(request: ini.Request) -> str:
     files = {split: _pair(argument) for split, argument in request.splits().items()}
     source, target = ([len(line.split()) for line in read_lines(path)] for path in files["train"])
     if len(source) != len(target) or not source:
-        counts = f"{files['train'][0]} has {len(source)} lines, and {files['train'][1]} {len(target)}"
+        counts = (
+            f"{files['train'][0]} has {len(source)} lines, and {files['train'][1]} {len(target)}"
+        )
         raise UserError(counts, "give each sentence and its translation the same line")
     words = sum(target)
     # A subword should be seen often enough to be learnt.

@@ -1,4 +1,4 @@
-"""Runs side by side: a table, a CSV file and a plot. Runs that differ in the seed alone are one row."""
+"""Runs side by side: a table, a CSV file and a plot."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from monkeyrun.study.records import Record
 
 
 class Comparison:
+    """Runs that differ in the seed alone are one row."""
+
     def __init__(self, records: Sequence[Record]) -> None:
         keys = dict.fromkeys(key for record in records for key in record.settings)
         self.keys = [key for key in keys if len({r.settings.get(key) for r in records}) > 1]
@@ -62,7 +64,9 @@ class Comparison:
                     style = {"color": f"C{index}", "marker": "."}
                     (line,) = axes.plot(list(record.curve), list(record.curve.values()), **style)
                 lines.append(line)
-                settings = (f"{key}={value:.40}" for key, value in zip(self.keys, values, strict=False))
+                settings = (
+                    f"{key}={value:.40}" for key, value in zip(self.keys, values, strict=False)
+                )
                 labels.append(", ".join(settings) or group[0].folder.name)
             metrics = dict.fromkeys(r.metric for group in self.groups.values() for r in group)
             axes.set(xlabel="step", ylabel=", ".join(filter(None, metrics)))

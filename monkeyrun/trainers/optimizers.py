@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from monkeyrun.autodiff import IndexedSlices
 from monkeyrun.errors import UserError
+from monkeyrun.functions import Schedule
 from monkeyrun.graph.part import OptimizerFactory
 from monkeyrun.trainers.gradients import Gradient
 
@@ -25,6 +26,7 @@ class Optimizer:
     def __init__(self, factory: OptimizerFactory) -> None:
         self._factory = factory
         self._given = getattr(factory, "keywords", {})
+        self.schedule: Schedule | None = rate if callable(rate := self._given.get("lr")) else None
         self._names: dict[Tensor, str] = {}
         self._scales: dict[float, list[Tensor]] = {}
         self._built: torch.optim.Optimizer | None = None
@@ -41,7 +43,7 @@ class Optimizer:
         return self._built
 
     def _build(self) -> torch.optim.Optimizer:
-        options: dict[str, Any] = {"lr": 1.0} if callable(self._given.get("lr")) else {}
+        options: dict[str, Any] = {"lr": 1.0} if self.schedule else {}
         # Not the other fused optimizers: SGD's fails when a parameter gets its first gradient late.
         is_adam = getattr(self._factory, "func", self._factory) in _ADAMS
         if is_adam and _IMPLEMENTATION_KEYS.isdisjoint(self._given):
@@ -63,8 +65,7 @@ class Optimizer:
 
     def rate(self, step: int) -> float:
         """The learning rate of the update that follows `step` others."""
-        rate = self._given.get("lr", self._torch.defaults["lr"])
-        return float(rate(step) if callable(rate) else rate)
+        return float(self.schedule(step) if self.schedule else self._torch.defaults["lr"])
 
     def apply(self, gradients: Mapping[Tensor, Gradient], step: int) -> None:
         """Updates the parameters that have a gradient, and no others."""

@@ -13,8 +13,10 @@ from tqdm import tqdm
 
 from monkeyrun.dataset import Batch, Dataset
 from monkeyrun.errors import Stopped, UserError
+from monkeyrun.functions import Plateau
 from monkeyrun.trainers.base_trainer import Rig, Trainer
 from monkeyrun.trainers.health import check_means, check_weights
+from monkeyrun.training.average import WeightAverage
 from monkeyrun.training.evaluation import Evaluation, Member
 from monkeyrun.training.period import Period
 from monkeyrun.training.reporter import Moment, Reporter
@@ -65,6 +67,7 @@ class Loop:
         self.reporter = reporter
         self.trainers: list[Trainer] = listed(settings.trainer)
         self.validation = Validation(rig.model, settings, rig.group, reporter)
+        self.average = WeightAverage(rig.model, settings.weight_average)
         self.progress = Progress([0] * len(self.trainers), batches_in_epoch=self._offset())
         self.periods = {
             "report": Period(settings.logging_period),
@@ -150,10 +153,7 @@ class Loop:
         """Says whether the step has advanced."""
         progress, step = self.progress, self.step
         tokens, start = self.rig.tally.tokens, time.perf_counter()
-        for index, trainer in enumerate(self.trainers):
-            progress.updates[index] += trainer.train(
-                batch, progress.batches, progress.updates[index]
-            )
+        self._update(lambda trainer, updates: trainer.train(batch, progress.batches, updates))
         progress.batches += 1
         progress.batches_in_epoch += 1
         progress.recent[0] += self.rig.tally.tokens - tokens
@@ -163,12 +163,19 @@ class Loop:
             period.batch_ended(progress.batches, self._seconds())
         return self.step > step
 
+    def _update(self, act: Callable[[Trainer, int], int]) -> None:
+        """Has each trainer act, given its updates so far, and counts those that it makes."""
+        updates, step = self.progress.updates, self.step
+        for index, trainer in enumerate(self.trainers):
+            updates[index] += act(trainer, updates[index])
+        if self.step > step:
+            self.average.update(self.step)
+
     def _end_epoch(self) -> None:
         progress = self.progress
         if not progress.batches_in_epoch:
             raise UserError(f"the dataset {self.dataset.name} gives no batch", "check its batching")
-        for index, trainer in enumerate(self.trainers):
-            progress.updates[index] += trainer.flush(progress.updates[index])
+        self._update(lambda trainer, updates: trainer.flush(updates))
         progress.epoch, progress.batches_in_epoch = progress.epoch + 1, 0
         for period in self.periods.values():
             period.epoch_ended()
@@ -215,17 +222,23 @@ class Loop:
         if self.progress.validated_step < self.step:
             self._check_health()
             self._agree_on_buffers()
-            self.validation.run(self.moment())
+            with self.average.applied():
+                self.validation.run(self.moment())
+            self._inform_schedules()
             self.progress.validated_step = self.step
         self.periods["validate"].restart(self._seconds())
 
     def _agree_on_buffers(self) -> None:
         """Each process has batch-norm statistics of its own examples. The leader's count."""
         buffers = [buffer for part in self.rig.model.parts for buffer in part.buffers()]
-        for own, leaders in zip(
-            buffers, self.rig.group.from_leader([b.cpu() for b in buffers]), strict=True
-        ):
-            own.copy_(leaders)
+        leaders = self.rig.group.from_leader([buffer.cpu() for buffer in buffers])
+        for own, agreed in zip(buffers, leaders, strict=True):
+            own.copy_(agreed)
+
+    def _inform_schedules(self) -> None:
+        for optimizer in self.rig.optimizers.values():
+            if isinstance(optimizer.schedule, Plateau):
+                optimizer.schedule.observe(self.validation.improvements)
 
     def _save_state(self) -> None:
         self._check_health()
@@ -248,6 +261,7 @@ class Loop:
             "model": rig.model.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in rig.optimizers.values()],
             "trainers": rig.group.gather([trainer.state_dict() for trainer in self.trainers]),
+            "average": self.average.state_dict(),
             "tally": rig.tally.state_dict(),
             "validation": self.validation.state_dict(),
         }
@@ -263,6 +277,8 @@ class Loop:
         for trainer, own in zip(self.trainers, by_rank[rig.group.rank % len(by_rank)], strict=True):
             trainer.load_state_dict(own)
         rig.tally.load_state_dict(state["tally"])
+        self.average.load_state_dict(state["average"])
         self.validation.load_state_dict(state["validation"])
+        self._inform_schedules()
         if len(by_rank) != rig.group.size:
             log.warning("the run had %d processes: dropout will draw other masks", len(by_rank))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from monkeyrun.bounds import Count, Natural, Size
+from monkeyrun.bounds import Count, Natural, Rate, Size
 from monkeyrun.dataset import BatchingScheme, Dataset
 from monkeyrun.graph.model import Precision
 from monkeyrun.model.sequence import EmbeddedFactorSequence
@@ -32,7 +32,9 @@ class Settings:
     Training ends after `epochs`, `max_steps` updates, or `patience` validations without a better
     score, whichever comes first. A period is a number of batches, a time such as `"1h30m"`, or
     `"epoch"`. The best checkpoints are chosen by the last entry of `evaluation` on the last
-    `val_dataset`, in the evaluator's own direction unless `minimize_metric` is set.
+    `val_dataset`, in the evaluator's own direction unless `minimize_metric` is set. With a
+    `weight_average` such as 0.999, a moving average of the weights is scored and saved.
+    `inference_batch_size` is by default four times `batch_size`.
     """
 
     output: str
@@ -54,6 +56,7 @@ class Settings:
     validation_period: Count | str = 500
     checkpoint_period: Count | str | None = None
     save_n_best: Size = 1
+    weight_average: Rate = 0.0
     minimize_metric: bool | None = None
     val_preview_input_series: Sequence[str] | None = None
     val_preview_output_series: Sequence[str] | None = None
@@ -89,9 +92,10 @@ class Settings:
 
     @property
     def inference_scheme(self) -> BatchingScheme:
-        if self.inference_batch_size:
-            return BatchingScheme(self.inference_batch_size)
-        return self.training_scheme or BatchingScheme(64)
+        if self.batching and not self.inference_batch_size:
+            return self.batching
+        # Results do not depend on it. Inference keeps no graph, and a search's steps are small.
+        return BatchingScheme(self.inference_batch_size or 4 * (self.batch_size or 16))
 
     def main_metric(self) -> tuple[str, bool]:
         """The key of the score that ranks checkpoints, and whether lower is better."""

@@ -42,7 +42,12 @@ class Validation:
                 directory, settings.save_n_best, self._lower_is_better
             )
         self.best_score: float | None = None
-        self.since_best = 0
+        self.improvements: list[bool] = []
+
+    @property
+    def since_best(self) -> int:
+        """The number of validations since the last one that improved."""
+        return [True, *self.improvements][::-1].index(True)
 
     @property
     def is_out_of_patience(self) -> bool:
@@ -62,13 +67,13 @@ class Validation:
     def _judge(self, score: float, step: int) -> None:
         best = self.best_score
         improves = best is None or (score < best if self._lower_is_better else score > best)
-        self.since_best += 1
-        if improves and math.isfinite(score):
-            self.best_score, self.since_best = score, 0
+        self.improvements.append(improves and math.isfinite(score))
+        if self.improvements[-1]:
+            self.best_score = score
         if self.checkpoints is None:
             return
         self.checkpoints.offer(self._model, score, step)
-        if self.since_best == 0:
+        if self.improvements[-1]:
             log.info("%s %.4g is the best so far", self.key, score)
             for prefix, parts in parts_to_save(self._model).items():
                 save_weights(self._model, prefix, parts, score=score, step=step)
@@ -98,10 +103,10 @@ class Validation:
             reporter.board.picture(tag, picture, step)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best_score": self.best_score, "since_best": self.since_best}
+        return {"best_score": self.best_score, "improvements": self.improvements}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.best_score, self.since_best = state["best_score"], state["since_best"]
+        self.best_score, self.improvements = state["best_score"], state["improvements"]
 
 
 def parts_to_save(model: Model) -> dict[str, list[Part]]:

@@ -73,13 +73,21 @@ class=trainers.CrossEntropyTrainer
 decoders=[<tagger>]
 
 [rate]
+class=functions.Plateau
+learning_rate=<noam>
+factor=0.9
+
+[noam]
 class=functions.noam_decay
 learning_rate=0.2
 model_dimension=4
 warmup_steps=5
 """
 EVERYTHING_ON = toy.sets(
-    "trainer=[<turns>, <probing>]", "optimizer.lr=<rate>", "encoder.sparse_gradients=True"
+    "trainer=[<turns>, <probing>]",
+    "optimizer.lr=<rate>",
+    "encoder.sparse_gradients=True",
+    "weight_average=0.9",
 )
 
 

@@ -24,7 +24,9 @@ def post(train):
 
         def run(body):
             try:
-                reply = opener.open(url, body if isinstance(body, bytes) else json.dumps(body).encode())
+                reply = opener.open(
+                    url, body if isinstance(body, bytes) else json.dumps(body).encode()
+                )
             except urllib.error.HTTPError as error:
                 reply = error
             with reply:

@@ -263,3 +263,26 @@ def test_bf16_trains_float32_weights_and_says_if_it_gains_nothing(train):
     losses = [row["loss"] for row in toy.reports(kind="train")]
     assert losses[-1] < losses[0]
     assert {tensor.dtype for tensor in toy.weights().values()} == {torch.float32}
+
+
+def test_a_plateau_lowers_the_rate(train):
+    Path("val.target").write_text("never\n" * 11)
+    more = "[rate]\nclass=functions.Plateau\nlearning_rate=0.008\nmin_rate=0.0015\n"
+    train(
+        "optimizer.lr=<rate>", "validation_period=1", "logging_period=1", "max_steps=8", more=more
+    )
+    rates = [row["lr"] for row in toy.reports(kind="train")]
+    assert rates == [0.008] * 3 + [0.004] * 2 + [0.002] * 2 + [0.0015]
+
+
+def test_the_average_of_the_weights_is_what_is_scored_and_saved(train):
+    for steps in range(4):
+        train(f"max_steps={steps}", f"output=after{steps}")
+    train("max_steps=3", "weight_average=0.2", "validation_period=1", "test_datasets=[<val>]")
+    expected = toy.weights("after0")
+    for step, decay in ((1, 1 / 10), (2, 2 / 11), (3, 0.2)):
+        new = toy.weights(f"after{step}")
+        expected = {key: decay * mean + (1 - decay) * new[key] for key, mean in expected.items()}
+    torch.testing.assert_close(toy.weights(), expected)
+    test, validations = toy.reports()[-1], toy.reports(kind="val")
+    assert test["target/train_xent"] in [row["target/train_xent"] for row in validations]

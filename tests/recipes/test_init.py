@@ -51,7 +51,11 @@ def test_transduce_with_features(init, predictions):
     rows = (f"{w}\tN;{n}\t{w}{end}\n" for w in words(100) for n, end in (("SG", ""), ("PL", "s")))
     Path("a.tsv").write_text("lemma\tfeatures\tform\n" + "".join(rows))
     sections = init("transduce", "a.tsv", "a.tsv")
-    assert [sections["features_column"].get(k) for k in ("column", "separator", "header")] == [2, ";", True]
+    assert [sections["features_column"].get(k) for k in ("column", "separator", "header")] == [
+        2,
+        ";",
+        True,
+    ]
     assert predictions(["ab\tN;PL", "ab\tN;SG"], *SMALL, "-v", "steps=100") == ["abs", "ab"]
 
 
@@ -60,8 +64,15 @@ def test_translate(init, predictions):
     Path("a.src").write_text("".join(" ".join(map(names.get, w)) + "\n" for w in words(200)))
     Path("a.trg").write_text("".join(" ".join(c.upper() * 2 for c in w) + "\n" for w in words(200)))
     init("translate", "a.src,a.trg", "--test", "a.src,a.trg")
-    settings = ["decoder.embedding_size=32", "output_layer.output_size=32", "evaluation=[('target', evaluators.WER)]"]
-    assert predictions(["one two", "four three"], *SMALL, *toy.sets(*settings)) == ["AA BB", "DD CC"]
+    settings = [
+        "decoder.embedding_size=32",
+        "output_layer.output_size=32",
+        "evaluation=[('target', evaluators.WER)]",
+    ]
+    assert predictions(["one two", "four three"], *SMALL, *toy.sets(*settings)) == [
+        "AA BB",
+        "DD CC",
+    ]
 
 
 @pytest.mark.parametrize("line", ["{0} {1}", "{2}\t{0}\t_\t{1}\t_\t_\t0\t_\t_\t_"])
@@ -69,7 +80,9 @@ def test_tag_knows_unseen_words_by_their_spelling(init, predictions, line):
     stems = iter(words(400, "abcdefghijk"))
     tags = {"ly": "ADV", "ed": "VERB"}
     sentences = (random.Random(n).choices(list(tags), k=3) for n in range(100))
-    rows = ([line.format(next(stems) + e, tags[e], n) for n, e in enumerate(s, 1)] for s in sentences)
+    rows = (
+        [line.format(next(stems) + e, tags[e], n) for n, e in enumerate(s, 1)] for s in sentences
+    )
     Path("a.txt").write_text("\n\n".join("\n".join(sentence) for sentence in rows))
     init("tag", "a.txt")
     assert predictions(["abcdely kkkked jjjjed"], "-v", "steps=25") == ["ADV VERB VERB"]

@@ -20,7 +20,14 @@ def test_compare_groups_seeds_and_keeps_text_as_text(train, command):
     train("output=runs/c", "decoder.rnn_size=4")
     lines = command("compare", "runs", "--csv", "t.csv", "--plot", "p.svg").out.splitlines()
     scores = [best("runs/a"), best("runs/b")]
-    assert lines[0].split() == ["attention.name", "decoder.rnn_size", "runs", "val", "target/Accuracy", "seconds"]
+    assert lines[0].split() == [
+        "attention.name",
+        "decoder.rnn_size",
+        "runs",
+        "val",
+        "target/Accuracy",
+        "seconds",
+    ]
     assert f"{statistics.mean(scores):.4g} ± {statistics.stdev(scores):.4g}" in lines[1]
     first, second = csv.DictReader(Path("t.csv").read_text().splitlines())
     assert (first["attention.name"], first["runs"]) == ("'=1+$x$", "2")
@@ -31,7 +38,9 @@ def test_compare_groups_seeds_and_keeps_text_as_text(train, command):
 
 def test_a_grid_s_values_may_have_commas(command):
     Path("toy.ini").write_text(toy.INI)
-    trials = plan_trials("toy.ini", Overrides(), ["optimizer.betas=(0.9, 0.99),(0.8, 0.9)", "name='a,b',c/d"], 2)
+    trials = plan_trials(
+        "toy.ini", Overrides(), ["optimizer.betas=(0.9, 0.99),(0.8, 0.9)", "name='a,b',c/d"], 2
+    )
     assert len({trial.folder for trial in trials}) == 8
     assert {trial.folder.parent for trial in trials} == {Path("out")}
     assert trials[0].settings[:3] == ["optimizer.betas=(0.9, 0.99)", "name='a,b'", "random_seed=1"]
@@ -47,4 +56,8 @@ def test_a_sweep_outlives_a_failure_and_finishes_what_is_missing(command, monkey
     assert f"{best('out/optimizer.lr=0.01'):.4g}" in outcome.out
     outcome = command("sweep", "toy.ini", "--grid", "optimizer.lr=0.01,0.02")
     assert "2 runs, of which 1 are finished" in outcome.err
-    assert [line.split()[0] for line in outcome.out.splitlines()] == ["optimizer.lr", "0.01", "0.02"]
+    assert [line.split()[0] for line in outcome.out.splitlines()] == [
+        "optimizer.lr",
+        "0.01",
+        "0.02",
+    ]
