@@ -84,6 +84,7 @@ class Vocabulary:
             words = words[np.argsort(-np.array(self.counts)[words], kind="stable")]
         return np.concatenate([[END], words, [UNK, START, PAD]])
 
+    @cached_property
     def singletons(self) -> NDArray[np.bool_]:
         """For each index, whether it is a word that was seen exactly once."""
         once = np.array(self.counts or [0] * len(self)) == 1

@@ -61,7 +61,7 @@ def sparse_gradients(_: argparse.Namespace) -> None:
     outputs = Vocabulary([*(word for line in targets for word in line), *map(str, range(4500))])
 
     def stepper(size: int, sparse: bool):
-        words = Vocabulary(map(str, range(size)))
+        words = Vocabulary(counts := dict.fromkeys(map(str, range(size)), 2), counts, 0.5)
         encoder = SentenceEncoder(words, "source", 256, 256, "NematusGRU", sparse_gradients=sparse)
         options = {"rnn_size": 512, "rnn_cell": "NematusGRU", "attention_on_input": True}
         decoder = Decoder(

@@ -26,7 +26,7 @@ def test_indices_and_decoding():
     assert ["a" in words, "z" in words, "<unk>" in words] == [True, False, True]
     assert words.decode([4, UNK, PAD, END, 5]) == ["b", "<unk>", "<pad>"]
     assert words.frequency_order().tolist() == [END, 4, 5, UNK, START, PAD]
-    assert not words.singletons().any()
+    assert not words.singletons.any()
 
 
 def test_two_forms_of_a_word_keep_their_indices():
@@ -40,7 +40,7 @@ def test_from_dataset_keeps_frequent_words_in_order_of_occurrence(tmp_path, buff
     words = from_dataset(data, ["text"], 7)
     assert (words.words[4:], words.counts[4:]) == (["z", "c", "b"], [1, 2, 3])
     assert words.frequency_order().tolist() == [END, 6, 5, 4, UNK, START, PAD]
-    assert words.singletons().nonzero()[0].tolist() == [4]
+    assert words.singletons.nonzero()[0].tolist() == [4]
     assert from_dataset(data, ["text"], 99, min_freq=2).words[4:] == ["c", "b"]
 
 

@@ -18,56 +18,15 @@ from monkeyrun.errors import UserError, suggest
 
 # What an INI file may name without the prefix `monkeyrun.`. None of it runs code that it is given.
 PACKAGES = frozenset(
-    [
-        "attention",
-        "dataset",
-        "decoders",
-        "encoders",
-        "evaluators",
-        "functions",
-        "model",
-        "nn",
-        "processors",
-        "readers",
-        "runners",
-        "trainers",
-        "util",
-        "vocabulary",
-        "writers",
-    ]
+    "attention dataset decoders encoders evaluators functions model nn processors readers "
+    "runners trainers util vocabulary writers".split()
 )
 
 _TORCH_MODULES = ("torch.optim", "torch.nn.init", "torch.nn.functional", "torch.nn")
 _ACTIVATIONS = frozenset(
-    [
-        "abs",
-        "celu",
-        "elu",
-        "erf",
-        "exp",
-        "gelu",
-        "glu",
-        "hardsigmoid",
-        "hardswish",
-        "hardtanh",
-        "identity",
-        "leakyrelu",
-        "logsigmoid",
-        "logsoftmax",
-        "mish",
-        "relu",
-        "relu6",
-        "selu",
-        "sigmoid",
-        "silu",
-        "sin",
-        "softmax",
-        "softplus",
-        "softsign",
-        "square",
-        "tanh",
-        "tanhshrink",
-    ]
+    "abs celu elu erf exp gelu glu hardsigmoid hardswish hardtanh identity leakyrelu logsigmoid "
+    "logsoftmax mish relu relu6 selu sigmoid silu sin softmax softplus softsign square tanh "
+    "tanhshrink".split()
 )
 
 

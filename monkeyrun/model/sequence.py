@@ -174,5 +174,5 @@ def text_inputs(part: Part) -> list[EmbeddedFactorSequence]:
 def _forget_singletons(tokens: Tokens, vocabulary: Vocabulary) -> Tokens:
     """Turns some of the words that were seen once into `<unk>`, which is thus learnt."""
     drawn = torch.rand(tokens.indices.shape).numpy() < vocabulary.unk_sample_prob
-    forgotten = drawn & vocabulary.singletons()[tokens.indices]
+    forgotten = drawn & vocabulary.singletons[tokens.indices]
     return tokens._replace(indices=np.where(forgotten, UNK, tokens.indices))

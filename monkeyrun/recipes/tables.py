@@ -17,32 +17,8 @@ from monkeyrun.readers.plain_text_reader import column_separated_reader
 from monkeyrun.readers.reader import Normalization, Tokenizer
 
 _TITLES = frozenset(
-    [
-        "category",
-        "class",
-        "features",
-        "form",
-        "grapheme",
-        "graphemes",
-        "input",
-        "ipa",
-        "label",
-        "lemma",
-        "output",
-        "phoneme",
-        "phonemes",
-        "phones",
-        "pronunciation",
-        "sentence",
-        "source",
-        "src",
-        "tags",
-        "target",
-        "text",
-        "tgt",
-        "transcription",
-        "word",
-    ]
+    "category class features form grapheme graphemes input ipa label lemma output phoneme "
+    "phonemes phones pronunciation sentence source src tags target text tgt transcription word".split()
 )
 
 

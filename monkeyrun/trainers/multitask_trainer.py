@@ -36,9 +36,9 @@ class _Cycle:
 class MultitaskTrainer(Trainer):
     """Gives each batch to the next of `trainers`, carrying on across epochs.
 
-    A trainer with an entry other than None in `datasets` takes its batch from there instead, and
-    starts that dataset again whenever it ends. An epoch is as many turns as `train_dataset` has
-    batches, and a trainer that reads `train_dataset` sees all of it only if it is listed here.
+    A trainer with a dataset of its own in `datasets`, and not None, learns from that one's next
+    batch in place of the batch that it was dealt. Such a dataset starts again whenever it ends. An
+    epoch is as many turns as `train_dataset` has batches, so shuffle that one.
     """
 
     def __init__(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
@@ -16,9 +16,10 @@ class WeightAverage:
 
     def __init__(self, model: Model, decay: float) -> None:
         self._decay = decay
-        self._weights = {name: p.detach() for _, name, p in model.named_parameters() if decay}
-        self._means = {name: weight.clone() for name, weight in self._weights.items()}
+        self._weights = {name: p for _, name, p in model.named_parameters() if decay}
+        self._means = {name: weight.detach().clone() for name, weight in self._weights.items()}
 
+    @torch.no_grad()
     def update(self, step: int) -> None:
         if self._means:
             decay = min(self._decay, step / (step + 9))  # or the initial values would linger
@@ -27,7 +28,7 @@ class WeightAverage:
     @contextmanager
     def applied(self) -> Iterator[None]:
         """The model has the average for its weights, for the length of the block."""
-        own = {name: weight.clone() for name, weight in self._weights.items()}
+        own = {name: weight.detach().clone() for name, weight in self._weights.items()}
         _copy(self._means, self._weights)
         try:
             yield
@@ -41,6 +42,6 @@ class WeightAverage:
         _copy(state, self._means)
 
 
-def _copy(source: dict[str, Tensor], target: dict[str, Tensor]) -> None:
+def _copy(source: Mapping[str, Tensor], target: Mapping[str, Tensor]) -> None:
     for name, tensor in target.items():
-        tensor.copy_(source[name])
+        tensor.detach().copy_(source[name])

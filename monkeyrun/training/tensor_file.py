@@ -39,19 +39,16 @@ def check_version(version: object, path: Path) -> None:
 
 
 def write(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
-    copies = {
-        key: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for key, tensor in tensors.items()
-    }
+    tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
     text = json.dumps(header)
-    checksums = {key: _checksum(tensor) for key, tensor in copies.items()}
+    checksums = {key: _checksum(tensor) for key, tensor in tensors.items()}
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "monkeyrun": text,
         "checksums": json.dumps(checksums | {"": zlib.crc32(text.encode())}),
     }
     with write_atomically(path) as file:
-        file.write(safetensors.torch.save(copies, metadata))
+        file.write(safetensors.torch.save(tensors, metadata))
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
