@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from benchmark_layer import median_seconds
+from benchmark_layer import Job, median_seconds
 from workloads import G2P, MT, prepare_data
 
 from monkeyrun.attention import Attention
@@ -29,7 +29,7 @@ from monkeyrun.graph import Context, Model, Plan, Run
 from monkeyrun.runners import SaliencyRunner
 from monkeyrun.trainers import CrossEntropyTrainer
 from monkeyrun.trainers.base_trainer import Rig
-from monkeyrun.vocabulary import Vocabulary
+from monkeyrun.vocabulary import Vocabulary, from_dataset
 
 
 def train(arguments: list[str], *settings: str, launcher: str = "") -> list[dict]:
@@ -40,8 +40,36 @@ def train(arguments: list[str], *settings: str, launcher: str = "") -> list[dict
     return [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
 
 
-def sampled_softmax(arguments: argparse.Namespace) -> None:
-    """The sampled run gets as many updates as fit into the time of the full one."""
+def translation_step(source_words: int, sparse: bool = False, samples: int | None = None) -> Job:
+    """Makes one update of the translation workload, with source words drawn uniformly."""
+    data = load("mt", ["target"], MT.files("train")[1:])
+    targets = list(data.items("target"))[:2048]
+    outputs = from_dataset([data], ["target"], 50_000, min_freq=2)
+    counts = dict.fromkeys(map(str, range(source_words)), 2)
+    words = Vocabulary(counts, counts, unk_sample_prob=0.5)
+    encoder = SentenceEncoder(words, "source", 256, 256, "NematusGRU", sparse_gradients=sparse)
+    options = {"rnn_size": 512, "rnn_cell": "NematusGRU", "sampled_softmax": samples}
+    options |= {"attentions": [Attention(encoder)], "attention_on_input": True}
+    decoder = Decoder([encoder], outputs, "target", 60, 0.1, 256, **options)
+    trainer = CrossEntropyTrainer([decoder], clip_norm=1.0, optimizer=partial(torch.optim.Adam))
+    trainer.attach(Rig(Model([decoder])))
+    sources = [[str(random.randrange(source_words)) for _ in line] for line in targets]
+    examples, steps = Batch.of({"source": sources, "target": targets}), count()
+
+    def step() -> None:
+        first = (number := next(steps)) * 64 % len(examples)
+        trainer.train(examples.select(slice(first, first + 64)), number, number)
+
+    return step
+
+
+def sampled_speed(_: argparse.Namespace) -> None:
+    full, sampled = median_seconds([translation_step(6000, samples=n) for n in (None, 512)], 15)
+    print(f"{1000 * full:.0f} ms a step, sampled {1000 * sampled:.0f}: {full / sampled:.2f} times")
+
+
+def sampled_quality(arguments: argparse.Namespace) -> None:
+    """The sampled run gets as many updates as a short trial says will fit into the same time."""
     validation = ["val.class=dataset.load", "val.series=['source', 'target']", "val_dataset=<val>"]
     validation += [f"val.data={MT.files('val')}", "validation_period=100000", "epochs=99"]
     sampled = "decoder.sampled_softmax=512"
@@ -50,37 +78,15 @@ def sampled_softmax(arguments: argparse.Namespace) -> None:
     for settings in ([], [sampled]):
         report, scores = train(MT.monkeyrun(), *validation, *settings, f"max_steps={steps}")
         seconds, perplexity = report["seconds"], math.exp(scores["target/train_xent"])
-        speed = f"{report['tokens'] / seconds:,.0f} tokens/s"
-        print(settings, f"{steps} updates in {seconds:.0f} s, {speed}, perplexity {perplexity:.1f}")
+        print(settings, f"{steps} updates in {seconds:.0f} s, perplexity {perplexity:.1f}")
         steps = round(seconds * 20 / (pilot[1]["seconds"] - pilot[0]["seconds"]))
 
 
 def sparse_gradients(_: argparse.Namespace) -> None:
-    """The translation workload's model and batches, with source words drawn uniformly."""
-    targets = list(load("mt", ["target"], MT.files("train")[1:]).items("target"))[:2048]
-    outputs = Vocabulary([*(word for line in targets for word in line), *map(str, range(4500))])
-
-    def stepper(size: int, sparse: bool):
-        words = Vocabulary(counts := dict.fromkeys(map(str, range(size)), 2), counts, 0.5)
-        encoder = SentenceEncoder(words, "source", 256, 256, "NematusGRU", sparse_gradients=sparse)
-        options = {"rnn_size": 512, "rnn_cell": "NematusGRU", "attention_on_input": True}
-        decoder = Decoder(
-            [encoder], outputs, "target", 60, 0.1, 256, attentions=[Attention(encoder)], **options
-        )
-        trainer = CrossEntropyTrainer([decoder], clip_norm=1.0, optimizer=partial(torch.optim.Adam))
-        trainer.attach(Rig(Model([decoder])))
-        sources = [random.choices(words.words[4:], k=len(line)) for line in targets]
-        data, steps = Batch.of({"source": sources, "target": targets}), count()
-
-        def step() -> None:
-            first = (number := next(steps)) * 64 % len(data)
-            trainer.train(data.select(slice(first, first + 64)), number, number)
-
-        return step
-
     cases = [(5000, False), (5000, True), (500_000, True), (500_000, False)]
-    for case, seconds in zip(cases, median_seconds([stepper(*c) for c in cases], 20), strict=True):
-        print(f"{case[0]:,} words, sparse_gradients={case[1]}: {1000 * seconds:.0f} ms a step")
+    times = median_seconds([translation_step(*case) for case in cases], 20)
+    for (words, sparse), seconds in zip(cases, times, strict=True):
+        print(f"{words:,} words, sparse_gradients={sparse}: {1000 * seconds:.0f} ms a step")
 
 
 def saliency(arguments: argparse.Namespace) -> None:
@@ -145,13 +151,14 @@ def processes(_: argparse.Namespace) -> None:
 
 def main() -> None:
     measures = {
-        f.__name__: f for f in (sampled_softmax, sparse_gradients, saliency, loading, processes)
+        f.__name__: f
+        for f in (sampled_speed, sampled_quality, sparse_gradients, saliency, loading, processes)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="+", choices=measures)
     parser.add_argument("--multi30k", type=lambda text: Path(text).resolve())
     parser.add_argument("--model", type=lambda text: Path(text).resolve(), default="runs/g2p")
-    parser.add_argument("--steps", type=int, default=300, help="of the full softmax")
+    parser.add_argument("--steps", type=int, default=150, help="of the full softmax")
     arguments = parser.parse_args()
     random.seed(0)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

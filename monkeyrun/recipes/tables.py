@@ -18,7 +18,8 @@ from monkeyrun.readers.reader import Normalization, Tokenizer
 
 _TITLES = frozenset(
     "category class features form grapheme graphemes input ipa label lemma output phoneme "
-    "phonemes phones pronunciation sentence source src tags target text tgt transcription word".split()
+    "phonemes phones pronunciation sentence source src tags target text tgt transcription "
+    "word".split()
 )
 
 
