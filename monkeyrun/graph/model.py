@@ -79,12 +79,12 @@ class Model:
         return {key: t for own in self.tensors_by_part().values() for key, t in own.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        """The tensors, and whatever else modules keep, such as the position of a random stream."""
+        """A checkpoint's tensors, and what only training needs: random streams and extra state."""
         extra = {key: module.get_extra_state() for key, module in self._with_extra_state().items()}
-        return {"tensors": self.tensors(), "extra": extra}
+        return {"tensors": self.tensors() | self._streams(), "extra": extra}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        tensors = self.tensors()
+        tensors = self.tensors() | self._streams()
         shapes = [{key: t.shape for key, t in own.items()} for own in (tensors, state["tensors"])]
         if differing := sorted({key for key, _ in shapes[0].items() ^ shapes[1].items()}):
             raise UserError(f"the saved state does not fit the model: {', '.join(differing)}")
@@ -93,13 +93,18 @@ class Model:
         for key, module in self._with_extra_state().items():
             module.set_extra_state(state["extra"][key])
 
+    def _modules(self) -> dict[str, nn.Module]:
+        return dict(m for part in self.parts for m in part.named_modules(prefix=self.labels[part]))
+
+    def _streams(self) -> dict[str, Tensor]:
+        """The position of each RNN that has a seed of its own."""
+        rnns = ((key, m) for key, m in self._modules().items() if isinstance(m, FusedRNN))
+        seeded_rnns = ((key, rnn) for key, rnn in rnns if rnn.spec.seed or rnn.spec.seed2)
+        return {f"{key}.stream_position": rnn.stream_position for key, rnn in seeded_rnns}
+
     def _with_extra_state(self) -> dict[str, nn.Module]:
-        return {
-            key: module
-            for part in self.parts
-            for key, module in part.named_modules(prefix=self.labels[part])
-            if type(module).get_extra_state is not nn.Module.get_extra_state
-        }
+        default = nn.Module.get_extra_state
+        return {k: m for k, m in self._modules().items() if type(m).get_extra_state is not default}
 
     def _tie_parts(self) -> None:
         first_by_name: dict[str, Part] = {}
@@ -160,6 +165,8 @@ def _tie(part: Part, owner: Part, key: str) -> None:
     for prefix, module in part.named_modules():
         offered = _own_tensors(owners_modules.get(prefix, nn.Module()))
         for name, tensor in _own_tensors(module).items():
+            if name == "stream_position":  # noise is not a weight
+                continue
             if name in offered and offered[name].shape == tensor.shape:
                 setattr(module, name, offered[name])
             elif name in offered or key == "reuse":

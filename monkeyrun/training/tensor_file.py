@@ -47,8 +47,13 @@ def write(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) 
         "monkeyrun": text,
         "checksums": json.dumps(checksums | {"": zlib.crc32(text.encode())}),
     }
+    data = memoryview(safetensors.torch.save(tensors, metadata))
+    # The library writes the metadata in a random order. Equal runs are to give equal files.
+    end = 8 + int.from_bytes(data[:8], "little")
+    index = json.dumps(json.loads(bytes(data[8:end])), sort_keys=True).encode()
+    index += b" " * (-len(index) % 8)
     with write_atomically(path) as file:
-        file.write(safetensors.torch.save(tensors, metadata))
+        file.writelines([len(index).to_bytes(8, "little"), index, data[end:]])
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -135,3 +135,23 @@ def test_the_loss_of_a_process_is_a_plain_error_in_the_others(command):
     codes = launch(["train", "toy.ini"], 2, ("signal", 3, signal.SIGKILL), victim=1)
     assert codes == [1, -signal.SIGKILL]
     assert "lost another process" in log() and "Traceback" not in log()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "rnn_mode='lstm'|num_layers=2|num_proj=4|dropout=0.2|seed=1|seed2=2|layer_norm=True",
+        "rnn_mode='gru'|input_mode='skip_input'|recurrent_dropout=0.2|zoneout=0.1|truncate=2",
+        "rnn_mode='rnn_relu'|backend='torch'",
+    ],
+)
+def test_every_option_of_the_rnn_trains_and_resumes_from_an_ini(train, command, options):
+    more = "[cell]\nclass=nn.RNNSpec\nnum_units=8\n" + options.replace("|", "\n")
+    settings = ["encoder.rnn_cell=<cell>", "decoder.rnn_cell=<cell>", "decoder.rnn_size=None"]
+    train(*settings, "output=unbroken", more=more)
+    train(*settings, "max_steps=5", more=more)
+    train(*settings, flags=["--resume"], more=more)
+    assert not toy.differing(toy.weights("unbroken"), toy.weights())
+    losses = [row["loss"] for row in toy.reports("unbroken", "train")]
+    assert losses[-1] < losses[0]
+    assert options.split("|")[1].replace("'", "") in command("inspect", "out").out

@@ -286,3 +286,9 @@ def test_the_average_of_the_weights_is_what_is_scored_and_saved(train):
     torch.testing.assert_close(toy.weights(), expected)
     test, validations = toy.reports()[-1], toy.reports(kind="val")
     assert test["target/train_xent"] in [row["target/train_xent"] for row in validations]
+
+
+def test_the_same_seed_gives_the_same_files(train):
+    for output in range(6):
+        train(f"output=run{output}", "max_steps=1")
+    assert len({path.read_bytes() for path in Path().glob("*/variables.data.safetensors")}) == 1
