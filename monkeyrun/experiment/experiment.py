@@ -104,8 +104,8 @@ class Experiment:
         series = [runner.output_series for runner in self.runners]
         for name in (name for name in series if series.count(name) > 1):
             yield main.error("runners", f"two runners produce {name}", "change an output_series")
-        metrics = set(self.settings.metrics)
-        keys = [metric.key for metric in metrics]
+        distinct = {(m.key, m.reference, id(m.evaluator)) for m in self.settings.metrics}
+        keys = [key for key, _, _ in distinct]
         for key in (key for key in keys if keys.count(key) > 1):
             fix = "give one of the evaluators a section with another name"
             yield main.error("evaluation", f"two scores would be reported as {key}", fix)

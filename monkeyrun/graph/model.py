@@ -154,7 +154,8 @@ def _initialize(part: Part, seed: int) -> None:
 
 def _own_tensors(module: nn.Module) -> dict[str, Tensor]:
     """A module's parameters and lasting buffers, without those of its submodules."""
-    buffers = module.named_buffers(recurse=False)
+    # An RNN's buffers are no weights: they hold an identity matrix, or a random stream's position.
+    buffers = () if isinstance(module, FusedRNN) else module.named_buffers(recurse=False)
     lasting = {name: t for name, t in buffers if name not in module._non_persistent_buffers_set}
     return dict(module.named_parameters(recurse=False)) | lasting
 
@@ -165,8 +166,6 @@ def _tie(part: Part, owner: Part, key: str) -> None:
     for prefix, module in part.named_modules():
         offered = _own_tensors(owners_modules.get(prefix, nn.Module()))
         for name, tensor in _own_tensors(module).items():
-            if name == "stream_position":  # noise is not a weight
-                continue
             if name in offered and offered[name].shape == tensor.shape:
                 setattr(module, name, offered[name])
             elif name in offered or key == "reuse":
