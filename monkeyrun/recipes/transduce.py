@@ -26,7 +26,8 @@ def write(request: ini.Request) -> str:
     columns = {"source": 0, "target": 1}
     if len(table.columns) > 2:  # features repeat, and outputs hardly do
         features, target = sorted((2, 1), key=lambda index: len(set(table.columns[index])))
-        columns = {"source": 0, "target": target, "features": features}
+        if 1 < len(set(table.columns[features])) <= len(table.columns[features]) / 2:
+            columns = {"source": 0, "target": target, "features": features}
     cells = {name: table.columns[index] for name, index in columns.items()}
     symbols = {n: (_features if n == "features" else small_symbols)(c) for n, c in cells.items()}
     limits = {name: ini.length_limit(symbols[name].lengths(cells[name])) for name in cells}

@@ -59,6 +59,15 @@ def test_transduce_with_features(init, predictions):
     assert predictions(["ab\tN;PL", "ab\tN;SG"], *SMALL, "-v", "steps=100") == ["abs", "ab"]
 
 
+@pytest.mark.parametrize("third", ["id{}", "the same"])
+def test_a_third_column_that_holds_no_features_is_left_alone(init, third):
+    rows = (f"{w}\t{w}s\t{third.format(n)}\n" for n, w in enumerate(words(40, "abcdefghijk")))
+    Path("a.tsv").write_text("".join(rows))
+    sections = init("transduce", "a.tsv")
+    assert sections["target_column"].get("column") == 2
+    assert "features_column" not in sections
+
+
 def test_translate(init, predictions):
     names = {"a": "one", "b": "two", "c": "three", "d": "four"}
     Path("a.src").write_text("".join(" ".join(map(names.get, w)) + "\n" for w in words(200)))
