@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 from monkeyrun.experiment.experiment import Experiment
 from monkeyrun.graph import Context, Model, Part, Plan
+from monkeyrun.graph.plan import LAST_STEP
 from monkeyrun.model.gradient_reversal import ReversalView
 from monkeyrun.model.stateful import SpatialStateful, Stateful, TemporalStateful
 from monkeyrun.nn import FusedRNN
-
-_LAST_STEP = 2**63
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Structure:
 
 def structure_of(experiment: Experiment) -> Structure:
     model, runners = experiment.model, experiment.runners
-    training = [plan for t in experiment.trainers for plan, _ in t.plans(model, _LAST_STEP)]
+    training = [plan for t in experiment.trainers for plan, _ in t.plans(model, LAST_STEP)]
     trained = {name for plan in training for name in plan.parameters}
     predicting = [runner.part for runner in runners if not runner.needs_references]
     plans = {

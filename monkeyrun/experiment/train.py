@@ -29,8 +29,8 @@ from monkeyrun.training.evaluation import Evaluation, write_outputs
 from monkeyrun.training.loop import Loop
 from monkeyrun.training.reporter import Reporter
 from monkeyrun.training.signals import deferring_signals
-from monkeyrun.training.validation import dataset_tag, parts_to_save
-from monkeyrun.training.weights import Checkpoint, save_weights, weights_path
+from monkeyrun.training.validation import dataset_tag
+from monkeyrun.training.weights import Checkpoint, save_parts, save_weights, weights_path
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -212,8 +212,7 @@ class Job:
         model, settings = prepared.experiment.model, prepared.settings
         save_weights(model, self.directory.final, step=step)
         if not settings.val_dataset:  # there was never a best score to save them at
-            for prefix, parts in parts_to_save(model).items():
-                save_weights(model, prefix, parts, step=step)
+            save_parts(model, step=step)
         if settings.visualize_embeddings:
             write_embeddings(self.directory.path, settings.visualize_embeddings)
 

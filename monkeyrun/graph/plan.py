@@ -9,6 +9,9 @@ from torch import nn
 from monkeyrun.graph.model import Model
 from monkeyrun.graph.part import Context, Part, inputs_of, walk
 
+LAST_STEP = 2**63
+"""By this step, every view that ever opens has opened."""
+
 
 class Plan:
     """The parts that run for some roots in a context, and which of them record a graph.

@@ -17,13 +17,12 @@ from monkeyrun.decoders.head import Loss
 from monkeyrun.errors import UserError, suggest
 from monkeyrun.graph import Context, Model, Part, Plan, Run
 from monkeyrun.graph.part import OptimizerFactory, inputs_of, walk
+from monkeyrun.graph.plan import LAST_STEP
 from monkeyrun.trainers.base_trainer import Rig, Trainer
 from monkeyrun.trainers.gradients import Gradients
 from monkeyrun.trainers.health import check_gradients, check_losses, exported_tensors
 from monkeyrun.trainers.objective import Objective
 from monkeyrun.trainers.optimizers import Optimizer
-
-_LAST_STEP = 2**63
 
 
 class GenericTrainer(Trainer):
@@ -80,7 +79,7 @@ class GenericTrainer(Trainer):
     def attach(self, rig: Rig) -> None:
         self._rig = rig
         self._plan = self._make_plan(rig.model, 0)
-        ever_updated = self._make_plan(rig.model, _LAST_STEP).parameters
+        ever_updated = self._make_plan(rig.model, LAST_STEP).parameters
         if not ever_updated:
             raise UserError("the trainer has no parameter to update", "check its var_scopes")
         self._optimizers: dict[Tensor, Optimizer] = {}

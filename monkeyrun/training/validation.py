@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from monkeyrun.dataset import Dataset
-from monkeyrun.graph import Model, Part
+from monkeyrun.graph import Model
 from monkeyrun.trainers.group import Group
 from monkeyrun.training.best import BestCheckpoints
 from monkeyrun.training.evaluation import Evaluation, Member, Results
 from monkeyrun.training.reporter import Moment, Reporter, preview
 from monkeyrun.training.settings import Settings
-from monkeyrun.training.weights import save_weights
+from monkeyrun.training.weights import save_parts
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +75,7 @@ class Validation:
         self.checkpoints.offer(self._model, score, step)
         if self.improvements[-1]:
             log.info("%s %.4g is the best so far", self.key, score)
-            for prefix, parts in parts_to_save(self._model).items():
-                save_weights(self._model, prefix, parts, score=score, step=step)
+            save_parts(self._model, score=score, step=step)
 
     def _show_examples(
         self,
@@ -107,15 +106,6 @@ class Validation:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.best_score, self.improvements = state["best_score"], state["improvements"]
-
-
-def parts_to_save(model: Model) -> dict[str, list[Part]]:
-    """The parts that have a `save_checkpoint`, by its prefix."""
-    by_prefix: dict[str, list[Part]] = {}
-    for part in model.parts:
-        if part.settings.save_checkpoint is not None:
-            by_prefix.setdefault(part.settings.save_checkpoint, []).append(part)
-    return by_prefix
 
 
 def dataset_tag(kind: str, index: int, datasets: list[Dataset]) -> str:

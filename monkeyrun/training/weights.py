@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,23 @@ def save_weights(
     tensors = {key: tensor for part in chosen for key, tensor in by_part[part].items()}
     vocabularies = {part.name: _fingerprints(part) for part in chosen if part.own_vocabularies()}
     tensor_file.write(weights_path(prefix), tensors, {"vocabularies": vocabularies, **header})
+
+
+def save_parts(model: Model, **header: Any) -> None:
+    """Writes each part that has a `save_checkpoint`."""
+    by_prefix = _parts_by_prefix(model, lambda part: part.settings.save_checkpoint)
+    for prefix, parts in by_prefix.items():
+        save_weights(model, prefix, parts, **header)
+
+
+def _parts_by_prefix(
+    model: Model, prefix_of: Callable[[Part], str | None]
+) -> dict[str, list[Part]]:
+    by_prefix: dict[str, list[Part]] = {}
+    for part in model.parts:
+        if (prefix := prefix_of(part)) is not None:
+            by_prefix.setdefault(prefix, []).append(part)
+    return by_prefix
 
 
 def _fingerprints(part: Part) -> list[str]:
@@ -145,10 +162,7 @@ def load_average(model: Model, prefixes: Sequence[str | Path]) -> None:
 
 def warm_start(model: Model, initial_variables: str | None) -> None:
     """Loads `initial_variables`, or else each part's `load_checkpoint`."""
-    by_prefix: dict[str, list[Part]] = {}
-    for part in model.parts:
-        if part.settings.load_checkpoint is not None:
-            by_prefix.setdefault(part.settings.load_checkpoint, []).append(part)
+    by_prefix = _parts_by_prefix(model, lambda part: part.settings.load_checkpoint)
     if initial_variables is not None:
         if by_prefix:
             log.warning("load_checkpoint has no effect, since initial_variables is set")
