@@ -32,7 +32,7 @@ embedding_size=64
 
 
 def write(request: ini.Request) -> str:
-    table = Table.read(request.train)
+    table = Table.read(*request.splits().values())
     varied = [index for index, column in enumerate(table.columns) if len(set(column)) > 1]
     if len(varied) < 2:
         fix = "give texts of at least two classes"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import csv
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import fmean
 from unicodedata import normalize
@@ -25,34 +25,49 @@ _TITLES = frozenset(
 
 @dataclass(frozen=True)
 class Table:
-    """The cells of a file by column, below its header if it has one."""
+    """The cells of a file by column, below its title rows and its `header`, if it has any."""
 
     delimiter: str
     quoted: bool
-    header: bool
+    title_rows: int
+    header: list[str] | None
     columns: list[list[str]]
 
     @classmethod
-    def read(cls, path: str) -> Table:
-        first_lines = list(islice(filter(str.strip, read_lines(path)), 50))
-        delimiter, quoted, rows = _form(first_lines, path)
-        quote = '"' if quoted else None
-        columns = [
-            # The experiment's own reader, which reports each faulty row, keeps a cell as one token.
-            [
-                "".join(cell)
-                for cell in column_separated_reader(n, delimiter, quote, separator="\0")([path])
-            ]
-            for n in range(1, min(Counter(map(len, rows)).most_common(1)[0][0], 20) + 1)
-        ]
-        columns = columns[
-            : max((n for n, column in enumerate(columns, 1) if any(column)), default=0)
-        ]
+    def read(cls, path: str, *others: str) -> Table:
+        """The `others` are to be read in the same way."""
+        first_lines = list(islice(read_lines(path), 1000))
+        delimiter, quoted, rows = _form([line for line in first_lines if line.strip()][:50], path)
+        table = cls(delimiter, quoted, _title_rows(first_lines, delimiter), None, [])
+        width = min(Counter(map(len, rows)).most_common(1)[0][0], 20)
+        columns = [list(table._cells(path, index)) for index in range(width)]
+        while columns and not any(columns[-1]):
+            columns.pop()
         if len(columns) < 2 or len(columns[0]) < 3:
             cause = "expected at least two columns, and three rows"
             raise UserError(cause, "put one example on each line", where=Location(path))
-        header = _has_header(columns)
-        return cls(delimiter, quoted, header, [column[header:] for column in columns])
+        header = [column.pop(0) for column in columns] if _has_header(columns) else None
+        table = replace(table, header=header, columns=columns)
+        for other in others:
+            table._check_top(other)
+        return table
+
+    def _cells(self, path: str, index: int) -> Iterator[str]:
+        """The experiment's own reader, which reports each faulty row, keeps a cell as one token."""
+        form = self.delimiter, '"' if self.quoted else None
+        reader = column_separated_reader(
+            index + 1, *form, separator="\0", skip_rows=self.title_rows
+        )
+        return map("".join, reader([path]))
+
+    def _check_top(self, path: str) -> None:
+        """Skipping a header that is not there would lose an example."""
+        title_rows = _title_rows(list(islice(read_lines(path), 1000)), self.delimiter)
+        if title_rows != self.title_rows or (
+            self.header and next(self._cells(path, 0)).casefold() != self.header[0].casefold()
+        ):
+            cause = "its title and header rows are not those of the training file"
+            raise UserError(cause, "give all files the same, or none", where=Location(path, 1))
 
     def reader_section(self, series: str, index: int, symbols: Symbols) -> str:
         kind = "csv_reader" if self.quoted else "tsv_reader"
@@ -60,12 +75,26 @@ class Table:
         lines += [f"class=readers.plain_text_reader.{kind}", f"column={index + 1}"]
         if self.delimiter != ("," if self.quoted else "\t"):
             lines.append(f'delimiter="{repr(self.delimiter)[1:-1]}"')
-        lines += ["header=True"] * self.header
+        if self.title_rows:
+            lines.append(f"skip_rows={self.title_rows}")
+        if self.header:
+            lines.append(f"header=True  ; {self.header[index]!r:.40} is no example")
         if symbols.separator is not None:
             lines.append(f"separator={render(symbols.separator)}")
         if symbols.normalization != "NFC":
             lines.append(f'normalization="{symbols.normalization}"')
         return "\n".join(lines) + "\n"
+
+
+def _title_rows(lines: Sequence[str], delimiter: str) -> int:
+    """How many lines at the top have a single cell, blank ones between them included."""
+    count = 0
+    for number, line in enumerate(lines[:10], 1):
+        filled = [cell for cell in line.split(delimiter) if cell.strip(' "')]
+        if len(filled) > 1 or line.startswith("sep="):  # the reader needs Excel's own first line
+            break
+        count = number if filled else count
+    return count
 
 
 def _form(lines: Sequence[str], path: str) -> tuple[str, bool, list[list[str]]]:
@@ -87,14 +116,25 @@ def _form(lines: Sequence[str], path: str) -> tuple[str, bool, list[list[str]]]:
 
 
 def _has_header(columns: Sequence[Sequence[str]]) -> bool:
-    """The first row names the columns, or has a class that no other row has."""
+    """The first row names the columns, or is of another kind than the others in one of them."""
     if all(column[0].casefold() in _TITLES for column in columns):
         return True
-    counts = (Counter(column[1:]) for column in columns)
-    return any(
-        column[0] not in own and min(own.values()) >= 3
-        for column, own in zip(columns, counts, strict=True)
-    )
+    kinds = (Counter(column[1:]) for column in columns)
+    pairs = zip(columns, kinds, strict=True)
+    if any(column[0] not in own and min(own.values()) >= 3 for column, own in pairs):
+        return True
+    return any(map(_starts_with_a_stranger, columns))
+
+
+def _starts_with_a_stranger(cells: Sequence[str]) -> bool:
+    """The first cell has a symbol of its own, which hardly any other cell has."""
+    symbols = small_symbols(cells)
+    rows = [
+        set(tokens) for tokens in map(Tokenizer(symbols.separator, symbols.normalization), cells)
+    ]
+    counts = Counter(symbol for row in rows for symbol in row)
+    strange = [any(counts[symbol] == 1 for symbol in row) for row in rows]
+    return strange[0] and sum(strange) <= 1 + len(rows) / 100 and len(rows) >= 20
 
 
 @dataclass(frozen=True)

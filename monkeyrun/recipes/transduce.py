@@ -22,7 +22,7 @@ encoder=<features_encoder>
 
 
 def write(request: ini.Request) -> str:
-    table = Table.read(request.train)
+    table = Table.read(*request.splits().values())
     columns = {"source": 0, "target": 1}
     if len(table.columns) > 2:  # features repeat, and outputs hardly do
         features, target = sorted((2, 1), key=lambda index: len(set(table.columns[index])))

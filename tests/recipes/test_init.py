@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from monkeyrun.experiment.configuration import Configuration
+from monkeyrun.readers.plain_text_reader import tsv_reader
 from tests import toy
 
 BRIEFLY = ["-v", "steps=60", "-s", "rate.warmup_steps=5", "-s", "batch_size=16"]
@@ -50,13 +51,23 @@ def test_transduce(init, predictions):
 def test_transduce_with_features(init, predictions):
     rows = (f"{w}\tN;{n}\t{w}{end}\n" for w in words(100) for n, end in (("SG", ""), ("PL", "s")))
     Path("a.tsv").write_text("lemma\tfeatures\tform\n" + "".join(rows))
-    sections = init("transduce", "a.tsv", "a.tsv")
-    assert [sections["features_column"].get(k) for k in ("column", "separator", "header")] == [
-        2,
-        ";",
-        True,
-    ]
+    features = init("transduce", "a.tsv", "a.tsv")["features_column"]
+    assert [features.get(key) for key in ("column", "separator", "header")] == [2, ";", True]
     assert predictions(["ab\tN;PL", "ab\tN;SG"], *SMALL, "-v", "steps=100") == ["abs", "ab"]
+
+
+@pytest.mark.parametrize(
+    "top", ["", "Wort\tAussprache\n", "My list\n\n", "My list\t\n\nmot\tprononciation\n"]
+)
+def test_title_and_header_rows_are_no_examples(init, command, top):
+    rows = "".join(f"{w}\t{' '.join(w.upper())}\n" for w in words(60))
+    Path("a.tsv").write_text(top + rows)
+    section = init("transduce", "a.tsv", "a.tsv")["source_column"]
+    keys = {key: section.get(key) for key in section.entries if key != "class"}
+    assert ["".join(item) for item in tsv_reader(**keys)(["a.tsv"])] == words(60)
+    Path("bare.tsv").write_text(rows)
+    outcome = command("init", "transduce", "a.tsv", "bare.tsv", status=2 if top else 0)
+    assert ("bare.tsv:1: its title and header" in outcome.err) == bool(top)
 
 
 @pytest.mark.parametrize("third", ["id{}", "the same"])
