@@ -23,7 +23,7 @@ def load(
     """A trained model, whose `predict(lines)` does what the command does, from any thread."""
     # Here, so that importing the package does not import torch.
     from monkeyrun.experiment.predictor import Predictor
-    from monkeyrun.experiment.trained import StoredModel
+    from monkeyrun.experiment.stored import StoredModel
     from monkeyrun.training.machine import choose_device
 
     return Predictor([StoredModel(directory, None, trust_code)], choose_device(device), beam, nbest)

@@ -23,6 +23,18 @@ An argument with this annotation is checked before anything is built, and the fi
 the output directory, where later commands find it.
 """
 
+Source = Annotated[str, "source"]
+"""Where a part comes from: the name of a model, or another run's directory.
+
+The run stores the part's `files_to_keep`. Later commands give the argument a `StoredCopy` instead,
+and load the part's weights from a checkpoint.
+"""
+
+
+class StoredCopy(str):
+    """The path of a folder with the files that a part asked to keep."""
+
+
 MAX_LINE_LENGTH = 2**24
 
 # Bytes that the encoding does not allow come back as lone surrogates; a NUL betrays UTF-16.
@@ -101,10 +113,21 @@ def write_atomically(path: str | Path) -> Iterator[IO[bytes]]:
     _flush_folder(path.parent)
 
 
+def write_bytes(path: str | Path, content: bytes) -> None:
+    """Writes a whole file atomically."""
+    with write_atomically(path) as file:
+        file.write(content)
+
+
 def write_text(path: str | Path, text: str) -> None:
     """Writes a whole UTF-8 file atomically."""
-    with write_atomically(path) as file:
-        file.write(text.encode())
+    write_bytes(path, text.encode())
+
+
+def read_folder(folder: str | Path) -> dict[str, bytes]:
+    """The content of each file below the folder, by its path from there."""
+    files = filter(Path.is_file, sorted(Path(folder).rglob("*")))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 @contextmanager
@@ -115,6 +138,10 @@ def refusing_writes(reason: UserError) -> Iterator[None]:
         yield
     finally:
         _REFUSAL.reset(token)
+
+
+def writes_are_refused() -> bool:
+    return _REFUSAL.get() is not None
 
 
 def is_disk_full(error: Exception) -> bool:

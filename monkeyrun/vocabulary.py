@@ -96,18 +96,17 @@ class Vocabulary:
         """A hash of the words in their order."""
         return hashlib.sha256(json.dumps(self.words).encode()).hexdigest()
 
-    def save(self, path: str | Path) -> None:
-        """Writes the JSON file that `from_json` reads."""
+    def to_json(self) -> str:
+        """The file that `from_json` reads."""
         state = {
             "words": self.words,
             "counts": self.counts,
             "unk_sample_prob": self.unk_sample_prob,
             "segmenter": base64.b64encode(self.segmenter).decode(),
         }
-        write_text(path, json.dumps(state, ensure_ascii=False) + "\n")
+        return json.dumps(state, ensure_ascii=False) + "\n"
 
 
-@runtime_checkable
 @runtime_checkable
 class Corpus(Protocol):
     """What a vocabulary needs of a dataset."""

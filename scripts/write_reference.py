@@ -12,8 +12,9 @@ from monkeyrun.config.values import render
 from monkeyrun.dataset import BatchingScheme, Dataset
 from monkeyrun.decoders.output_projection import OutputProjection
 from monkeyrun.evaluators.evaluator import Evaluator
-from monkeyrun.experiment.trained import Datasets
+from monkeyrun.experiment.evaluate import Datasets
 from monkeyrun.graph.part import Part, PartSettings
+from monkeyrun.model.stateful import Layered
 from monkeyrun.nn import RNNSpec
 from monkeyrun.readers.reader import FileReader
 from monkeyrun.runners import Runner
@@ -31,7 +32,7 @@ default is required, but for `name`, which is the section's. `scripts/write_refe
 this page from the code.
 """
 CLASSES = (Part, Runner, Trainer, Objective, Evaluator, BatchingScheme, RNNSpec)
-RESULTS = (Dataset, Vocabulary, FileReader, OutputProjection)
+RESULTS = (Part, Layered, Dataset, Vocabulary, FileReader, OutputProjection)
 # Here, every documented function and class is for INI files, but for the plumbing named next.
 OPEN = (
     "functions",
@@ -42,7 +43,7 @@ OPEN = (
     "trainers.self_",
 )
 PLUMBING = {"split_at_spaces", "t2t_join", "InitialState", "listed_files_reader", "Selection"}
-PLUMBING |= {"BlockingView", "ReversalView", "NgramEvaluator"}
+PLUMBING |= {"BlockingView", "ReversalView", "NgramEvaluator", "Layered"}
 
 
 def is_for_ini_files(module: str, name: str, item: object) -> bool:

@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -30,6 +31,14 @@ def shared():
         reason = "needs the reference material in ../shared"
         (pytest.fail if os.environ.get("MONKEYRUN_REQUIRE_SHARED") else pytest.skip)(reason)
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """The folder of a tiny Hugging Face model of a family, made when it is first asked for."""
+    from tests.encoders import tiny_models
+
+    return functools.cache(lambda family: tiny_models.save(family, tmp_path_factory.mktemp(family)))
 
 
 @pytest.fixture(autouse=True)

@@ -12,11 +12,13 @@ from torch import nn
 import monkeyrun
 from monkeyrun.attention import Attention
 from monkeyrun.attention.base_attention import Attended
-from monkeyrun.decoders import BeamSearchDecoder, Decoder, Head, Loss
+from monkeyrun.decoders import BeamSearchDecoder, Decoder, Head, LayerProbes, Loss
 from monkeyrun.encoders.characters import CharacterEncoder
 from monkeyrun.encoders.numpy_stateful_filler import SpatialFiller
+from monkeyrun.encoders.pretrained import ImageEncoder, TextEncoder
 from monkeyrun.graph import Part, once_per_batch
-from monkeyrun.model.stateful import AlignedWithInput, Stateful
+from monkeyrun.model.relay import Relay
+from monkeyrun.model.stateful import AlignedWithInput, Layered, Stateful
 from monkeyrun.runners.tensor_runner import Selection
 from monkeyrun.testing import check_part
 from tests.attention.cases import ATTENTIONS
@@ -179,9 +181,9 @@ def test_every_built_in_part_is_among_the_checked_cases():
     built_in = {kind for kind in descendants(Part) if kind.__module__.startswith("monkeyrun.")}
     cases = [*ENCODERS.values(), *ATTENTIONS.values(), *DECODERS.values()]
     checked = {type(case.make()) for case in cases} | {*VIEWS, BeamSearchDecoder}
-    checked.add(CharacterEncoder)  # in its own tests: Neural Monkey has no formula for it
+    checked |= {CharacterEncoder, ImageEncoder, LayerProbes, TextEncoder}  # in their own tests
     bases = {kind for kind in built_in if inspect.isabstract(kind) or kind.__name__[0] == "_"}
-    bases |= {view.__base__ for view in VIEWS}
+    bases |= {view.__base__ for view in VIEWS} | {Layered, *descendants(Relay)}
     assert built_in - checked - bases == {Selection}  # which only forwards others' members
 
 

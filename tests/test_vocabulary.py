@@ -70,7 +70,7 @@ def test_spaces_as_tokens_survive_saving(tmp_path):
     listed, stored = str(tmp_path / "list"), str(tmp_path / "new" / "stored.json")
     words = from_dataset(corpus(tmp_path, "a b\u00a0c\u2028a\n", ""), ["text"], 99, listed)
     assert words.words[4:] == list("a b\u00a0c\u2028")
-    words.save(stored)
+    stored.write_text(words.to_json(), "utf-8")
     for again in (from_wordlist(listed), vocabulary.from_json(stored)):
         assert (again.words, again.counts) == (words.words, words.counts)
         assert again.fingerprint == words.fingerprint != Vocabulary("a").fingerprint

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import torch
 
     from monkeyrun.experiment.configuration import Overrides
-    from monkeyrun.experiment.trained import StoredModel
+    from monkeyrun.experiment.stored import StoredModel
 
 
 def positive(text: str) -> int:
@@ -61,7 +61,7 @@ def overrides(arguments: argparse.Namespace) -> Overrides:
 
 
 def stored_model(arguments: argparse.Namespace) -> StoredModel:
-    from monkeyrun.experiment.trained import StoredModel
+    from monkeyrun.experiment.stored import StoredModel
 
     return StoredModel(arguments.model, overrides(arguments), arguments.trust_code)
 

@@ -28,13 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from monkeyrun.experiment.trained import evaluate, read_datasets
+    from monkeyrun.experiment.evaluate import evaluate, read_datasets
     from monkeyrun.training.reporter import describe, for_json
 
     stored = _flags.stored_model(arguments)
     datasets = read_datasets(arguments.datasets) if arguments.datasets else None
     results = evaluate(stored, datasets, _flags.machine_for(arguments, stored))
     if arguments.json:
-        write_text(arguments.json, json.dumps([for_json(scores) for _, scores in results]) + "\n")
-    for name, scores in results:
-        print(f"{name}: {describe(scores)}")
+        write_text(arguments.json, json.dumps([for_json(own.scores) for own in results]) + "\n")
+    for name, scores, reports in results:
+        print(f"{name}: {describe(scores)}", *(report.as_text() for report in reports), sep="\n")

@@ -15,7 +15,7 @@ from dataclasses import asdict
 
 from monkeyrun.cli import _flags
 from monkeyrun.errors import UserError, suggest
-from monkeyrun.files import write_atomically
+from monkeyrun.files import write_bytes
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +55,5 @@ def run(arguments: argparse.Namespace) -> None:
         prefix = f"{name}." if len(rnns) > 1 else ""
         tensors |= {prefix + key: tensor.contiguous() for key, tensor in own.items()}
         metadata[name] = json.dumps({"input_size": rnn.input_size, **asdict(rnn.spec)})
-    with write_atomically(arguments.file) as file:
-        file.write(safetensors.torch.save(tensors, metadata))
+    write_bytes(arguments.file, safetensors.torch.save(tensors, metadata))
     log.info("wrote %s to %s", ", ".join(map(repr, rnns.values())), arguments.file)

@@ -5,6 +5,7 @@ tasks:
   translate  parallel text; each of TRAIN, DEV and TEST is SOURCE,TARGET
   tag        CoNLL-U, or a word and its tag on each line
   classify   CSV or TSV with a column of texts and one of labels
+  probe      files as for tag; probes each layer of --model, with control tasks
 
 example:
   monkeyrun init transduce train.tsv dev.tsv --output runs/fre > fre.ini
@@ -19,19 +20,26 @@ from monkeyrun.files import read_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    tasks = ["transduce", "translate", "tag", "classify"]
+    tasks = ["transduce", "translate", "tag", "classify", "probe"]
     parser.add_argument("task", metavar="TASK", choices=tasks, help=", ".join(tasks))
     parser.add_argument("train", metavar="TRAIN")
     parser.add_argument("dev", metavar="DEV", nargs="?", help="by default, some of TRAIN")
     parser.add_argument("--test", metavar="TEST", help="scored once, after training")
     parser.add_argument("--output", metavar="DIR", help="where to train; by default runs/TASK")
+    parser.add_argument(
+        "--model",
+        help="what to probe: a Hugging Face model's name or folder, or a run's directory; by "
+        "default distilbert/distilbert-base-uncased",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     from monkeyrun.recipes.ini import Request
 
     output = arguments.output or f"runs/{arguments.task}"
-    request = Request(arguments.train, arguments.dev, arguments.test, output)
+    request = Request(arguments.train, arguments.dev, arguments.test, output, arguments.model)
+    if request.model and arguments.task != "probe":
+        raise UserError("--model is for the task probe", "leave it out")
     for split in request.splits().values():
         for path in split.split(",") if arguments.task == "translate" else [split]:
             if not any(map(str.strip, read_lines(path))):

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from monkeyrun.experiment.predictor import Predictor
-    from monkeyrun.experiment.trained import StoredModel
+    from monkeyrun.experiment.stored import StoredModel
 
     models = [_flags.stored_model(arguments)]
     models += [StoredModel(path, trust_code=arguments.trust_code) for path in arguments.others]

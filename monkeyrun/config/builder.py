@@ -17,7 +17,7 @@ from monkeyrun.config.schema import Schema
 from monkeyrun.config.typecheck import is_asset
 from monkeyrun.config.values import Atom, Reference, Symbol, map_atoms
 from monkeyrun.errors import UserError, suggest
-from monkeyrun.files import is_disk_full, refusing_writes
+from monkeyrun.files import Source, StoredCopy, is_disk_full, refusing_writes
 from monkeyrun.graph.part import Part, PartSettings
 from monkeyrun.graph.seeds import derive_seed, seeded
 from monkeyrun.vocabulary import Vocabulary
@@ -32,11 +32,13 @@ _UNTRUSTED = UserError(
 class Assets:
     """What a model took from outside its INI file, and needs again wherever it is used.
 
-    `vocabularies` go by the reference that led to them, and `files` by the path in the INI.
+    `vocabularies` go by the reference that led to them, `files` by the path in the INI, and the
+    `folders` of what parts have kept by the section.
     """
 
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)
 
 
 class Builder:
@@ -45,7 +47,8 @@ class Builder:
     def __init__(self, checker: Checker, seed: int, stored: Assets | None = None) -> None:
         self.checker = checker
         self.seed = seed
-        self.assets = Assets(dict(stored.vocabularies), dict(stored.files)) if stored else Assets()
+        stored = stored or Assets()
+        self.assets = Assets(dict(stored.vocabularies), dict(stored.files), stored.folders)
         self.built: dict[str, Any] = {}
 
     def arguments(self, section: Section, schema: Schema, keys: Collection[str]) -> dict[str, Any]:
@@ -57,8 +60,15 @@ class Builder:
                 raise error
             if is_asset(schema.annotation(key)):
                 value = map_atoms(self._asset, value)
+            if schema.annotation(key) == Source and section.name in self.assets.folders:
+                value = StoredCopy(self.assets.folders[section.name])
             arguments[key] = value
         return arguments
+
+    def kept_files(self) -> dict[str, dict[str, bytes]]:
+        """The `files_to_keep` of each section that has any."""
+        parts = {name: built for name, built in self.built.items() if isinstance(built, Part)}
+        return {name: files for name, part in parts.items() if (files := part.files_to_keep())}
 
     def section_of(self, built: object) -> Section | None:
         """The section that built the object or, for an inner part, the part that made it."""

@@ -50,6 +50,14 @@ class Batch:
         """The place of each example in its dataset, counted from 0."""
         return self._table.positions[self._rows]
 
+    def tokens(self, series: str) -> list[list[str]]:
+        """The items, which must be lists of no more tokens than a part without a limit takes."""
+        return self._table.text_within(series, None).take(self._rows)
+
+    def lines(self, series: str) -> list[str | None]:
+        """Each item as the line that its reader made it of, or None if it is no text."""
+        return [self._table.line(series, item) for item in self[series]]
+
     def where(self, series: str, row: int) -> Location:
         """The file and line of an item. This reads the file again, so it is meant for errors."""
         return self._table.where(series, self._rows[row])

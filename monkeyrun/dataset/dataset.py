@@ -55,7 +55,7 @@ class Dataset:
         self._series = series
         self._files = {name: s for name, s in series.items() if isinstance(s, FileSeries)}
         self._columns: dict[str, Column] = {}
-        self._origin = Origin(name, self._locate)
+        self._origin = Origin(name, self._locate, self.join)
 
     def problems(self) -> list[UserError]:
         """The files that are missing, unreadable or empty. None is read."""
@@ -157,7 +157,7 @@ class Dataset:
             elif isinstance(own, DerivedSeries) and series.keys() >= set(own.inputs):
                 series[name] = own
         dataset = Dataset("input", series, self.batching)
-        dataset._origin = replace(dataset._origin, told=self._told_of_input)
+        dataset._origin = replace(dataset._origin, join=self.join, told=self._told_of_input)
         return dataset
 
     @cached_property

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Origin:
 
     name: str
     locate: Callable[[str, int], Location]
+    join: Callable[[str, Sequence[str]], str] = lambda series, tokens: " ".join(tokens)
     told: set[Hashable] = field(default_factory=set)
 
     def tell_once(self, topic: Hashable, level: int, message: str) -> None:
@@ -73,14 +75,24 @@ class Table:
             where=self.where(series, row),
         )
 
-    def indices(
-        self, series: str, rows: Integers, vocabulary: Vocabulary, limit: int | None
-    ) -> Integers:
-        """The rows' indices in the vocabulary, as (batch, time) padded with zeros."""
+    def text_within(self, series: str, limit: int | None) -> TextColumn:
+        """`text`, after saying how many lines the limit cuts, or refusing one that has none."""
         column = self.text(series)
         if (series, limit) not in self._checked_limits:
             self._check_limit(series, column.lengths, limit)
             self._checked_limits.add((series, limit))
+        return column
+
+    def line(self, series: str, item: Any) -> str | None:
+        if isinstance(item, str):
+            return item.removesuffix("\n")
+        return self._origin.join(series, item) if is_text(item) else None
+
+    def indices(
+        self, series: str, rows: Integers, vocabulary: Vocabulary, limit: int | None
+    ) -> Integers:
+        """The rows' indices in the vocabulary, as (batch, time) padded with zeros."""
+        column = self.text_within(series, limit)
         if (series, vocabulary) not in self._lookups:
             self._lookups[series, vocabulary] = self._look_up(series, column, vocabulary)
         return column.padded(rows, self._lookups[series, vocabulary], limit)

@@ -5,6 +5,7 @@ from monkeyrun.decoders.classifier import Classifier
 from monkeyrun.decoders.ctc_decoder import CTCDecoder
 from monkeyrun.decoders.decoder import Decoder
 from monkeyrun.decoders.head import Head, Loss
+from monkeyrun.decoders.probes import LayerProbes
 from monkeyrun.decoders.sequence_labeler import SequenceLabeler
 from monkeyrun.decoders.sequence_regressor import SequenceRegressor
 
@@ -14,6 +15,7 @@ __all__ = [
     "Classifier",
     "Decoder",
     "Head",
+    "LayerProbes",
     "Loss",
     "SequenceLabeler",
     "SequenceRegressor",

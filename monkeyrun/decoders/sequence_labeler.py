@@ -35,6 +35,7 @@ class _Labeler(PositionwiseHead):
         if not encoders:
             raise UserError("encoders is empty", "list at least one")
         self.encoders = list(encoders)
+        self._texts = text_inputs(encoders[0])
         self.vocabulary = vocabulary
         self.data_id = data_id
         self.max_output_len = max_output_len
@@ -46,7 +47,7 @@ class _Labeler(PositionwiseHead):
     def _hidden_states(self, run: Run) -> Tensor:
         time = max(int(self.lengths(run).max()), 1)
         states = [encoder.temporal_states(run)[:, :time] for encoder in self.encoders]
-        hidden: Tensor = self.hidden(torch.cat(states, -1))
+        hidden: Tensor = self.hidden(states[0] if len(states) == 1 else torch.cat(states, -1))
         return hidden
 
     @once_per_batch
@@ -72,7 +73,7 @@ class _Labeler(PositionwiseHead):
         )
         states = self.lengths(run).numpy()
         wanted = labels.counts + self.add_start_symbol + self.add_end_symbol
-        texts = text_inputs(self.encoders[0])
+        texts = self._texts
         if (states == wanted).all() and not any(_is_cut(text, run) for text in texts):
             return labels
         if len(texts) == 1 and (texts[0].lengths(run).numpy() == states).all():
@@ -84,7 +85,8 @@ class _Labeler(PositionwiseHead):
         for row in np.flatnonzero(states != labels.lengths):
             raise UserError(
                 f"{self.name} has {labels.lengths[row]} labels for {states[row]} states here",
-                "give each state one label, and set limits and start symbols alike on both sides",
+                "give each state one label: set limits and start symbols alike on both sides, and "
+                "subword_pooling for an encoder from_experiment",
                 where=run.batch.where(self.data_id, int(row)),
             )
         return labels

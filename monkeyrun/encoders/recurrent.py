@@ -85,28 +85,36 @@ class RecurrentEncoder(AlignedWithInput, TemporalStatefulWithOutput):
         if add_residual and len(set(sizes[1:])) > 1:
             cause = f"add_residual needs layers of one width, and these have {sizes[1:]}"
             raise UserError(cause, "a bidirectional layer is twice as wide as its size")
+        self.layer_sizes = sizes
         self.dimension = self.output_size = sizes[-1]
         self.final_norm = layer_norm(sizes[-1]) if include_final_layer_norm else nn.Identity()
 
     @once_per_batch
-    def _encoded(self, run: Run) -> tuple[Tensor, Tensor]:
-        layout = self.layout(run)
+    def _encoded(self, run: Run) -> tuple[list[Tensor], Tensor]:
+        """Each recurrent layer's rows (tokens, size), and the final state."""
+        layout, outputs = self.layout(run), []
         rows = self.dropout(layout.pack(self.input_sequence.temporal_states(run)))
         if self.add_residual:
-            final = take_positions(layout.unpack(rows), self.lengths(run).unsqueeze(1) - 1).squeeze(
-                1
-            )
+            ends = self.lengths(run).unsqueeze(1) - 1
+            final = take_positions(layout.unpack(rows), ends).squeeze(1)
         for norm, layer in zip(self.norms, self.layers, strict=True):
             inputs = norm(rows)
             rows, last = map(self.dropout, layer(inputs, layout))
             if self.add_residual and rows.shape == inputs.shape:
                 rows, last = inputs + rows, final + last
             final = last
-        return layout.unpack(self.final_norm(rows)), self.final_norm(final)
+            outputs.append(rows)
+        return [*outputs[:-1], self.final_norm(rows)], self.final_norm(final)
+
+    @once_per_batch
+    def layer_states(self, run: Run, index: int) -> Tensor:
+        if index == 0:
+            return self.input_sequence.temporal_states(run)
+        return self.layout(run).unpack(self._encoded(run)[0][index - 1])
 
     @once_per_batch
     def temporal_states(self, run: Run) -> Tensor:
-        return self._encoded(run)[0]
+        return self.layout(run).unpack(self._encoded(run)[0][-1])
 
     @once_per_batch
     def output(self, run: Run) -> Tensor:

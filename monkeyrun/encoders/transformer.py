@@ -116,9 +116,11 @@ class TransformerEncoder(AlignedWithInput, TemporalStatefulWithOutput):
             for _ in range(depth)
         )
         self.final_norm = layer_norm(size)
+        self.layer_sizes = [size] * (depth + 1)
 
     @once_per_batch
-    def temporal_states(self, run: Run) -> Tensor:
+    def _encoded(self, run: Run) -> list[Tensor]:
+        """The rows (tokens, size) that the first layer reads, and those that each one gives."""
         inputs, mask, layout = as_sequence(self.input_sequence, run)
         if self.target_space_id is not None:
             inputs = inputs + self.target_spaces[self.target_space_id]
@@ -129,10 +131,20 @@ class TransformerEncoder(AlignedWithInput, TemporalStatefulWithOutput):
         if self.input_for_cross_attention is not None:
             states, other_mask, other_layout = as_sequence(self.input_for_cross_attention, run)
             other = other_layout.pack(states), other_layout, other_mask
-        x = self.dropout(layout.pack(inputs))
+        rows = [self.dropout(layout.pack(inputs))]
         for layer in self.layers:
-            x = layer(x, layout, mask, other)
-        return layout.unpack(self.final_norm(x))
+            rows.append(layer(rows[-1], layout, mask, other))
+        return [*rows[:-1], self.final_norm(rows[-1])]
+
+    @once_per_batch
+    def layer_states(self, run: Run, index: int) -> Tensor:
+        if index == 0:
+            return self.input_sequence.temporal_states(run)
+        return self.layout(run).unpack(self._encoded(run)[index])
+
+    @once_per_batch
+    def temporal_states(self, run: Run) -> Tensor:
+        return self.layout(run).unpack(self._encoded(run)[-1])
 
     @once_per_batch
     def output(self, run: Run) -> Tensor:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 
+from monkeyrun.experiment.figures import table
 from monkeyrun.experiment.structure import Edge, OpNode, PartNode, Structure
 from monkeyrun.nn import RNNSpec
 
@@ -29,14 +30,6 @@ def as_text(structure: Structure) -> str:
         f"{c} needs: {', '.join(names) or 'nothing'}" for c, names in structure.series.items()
     ]
     return "\n".join(lines)
-
-
-def table(rows: Sequence[Sequence[str]], right_aligned: Sequence[int] = ()) -> str:
-    """Columns padded with spaces."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.rjust if index in right_aligned else str.ljust for index in range(len(widths))]
-    cells = (zip(pads, row, widths, strict=True) for row in rows)
-    return "\n".join("  ".join(pad(c, width) for pad, c, width in row).rstrip() for row in cells)
 
 
 def _sizes(parts: Sequence[PartNode]) -> list[str]:

@@ -18,7 +18,7 @@ from monkeyrun.decoders.autoregressive import AutoregressiveDecoder
 from monkeyrun.decoders.head import Members
 from monkeyrun.errors import Location, UserError
 from monkeyrun.experiment.experiment import Experiment
-from monkeyrun.experiment.trained import StoredModel
+from monkeyrun.experiment.stored import StoredModel
 from monkeyrun.runners import BeamSearchRunner, Runner
 from monkeyrun.training.evaluation import Evaluation, Member
 

@@ -16,6 +16,7 @@ from monkeyrun.experiment.configuration import Configuration
 from monkeyrun.experiment.experiment import SCHEMA, Experiment, check_configuration
 from monkeyrun.functions import Plateau
 from monkeyrun.graph import Context, Plan, Run
+from monkeyrun.graph.plan import LAST_STEP
 from monkeyrun.trainers.base_trainer import Rig
 from monkeyrun.trainers.group import Group
 from monkeyrun.training.evaluation import Evaluation
@@ -109,6 +110,15 @@ class Preparation:
             if not (dataset.batching or self.rig.batching):
                 fix = f"add it, or give [{dataset.name}] a batching"
                 yield experiment.configuration.main.error(None, "lacks the key batch_size", fix)
+        plans = (
+            own for t in experiment.trainers for own, _ in t.plans(experiment.model, LAST_STEP)
+        )
+        updated = {parameter for plan in plans for parameter in plan.parameters.values()}
+        for part in experiment.model.parts:
+            try:
+                part.check_updates(updated)
+            except UserError as error:
+                yield experiment.located(error, part)
         for factory, optimizer in self.rig.optimizers.items():
             try:
                 optimizer.check()

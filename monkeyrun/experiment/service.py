@@ -13,7 +13,7 @@ import torch
 
 from monkeyrun.errors import UserError, import_extra
 from monkeyrun.experiment.predictor import template_of
-from monkeyrun.experiment.trained import StoredModel
+from monkeyrun.experiment.stored import StoredModel
 from monkeyrun.training.evaluation import Evaluation
 
 MAX_REQUEST_BYTES = 2**20

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -20,7 +19,9 @@ from monkeyrun.errors import Stopped, UserError
 from monkeyrun.experiment import changes, logs
 from monkeyrun.experiment.configuration import Configuration, Overrides
 from monkeyrun.experiment.preparation import Preparation, check_text
-from monkeyrun.files import write_atomically, write_text
+from monkeyrun.experiment.probe_report import probe_reports
+from monkeyrun.files import write_bytes, write_text
+from monkeyrun.runners import ProbeRunner
 from monkeyrun.trainers.group import Group
 from monkeyrun.training import machine
 from monkeyrun.training.board import write_embeddings
@@ -79,7 +80,7 @@ class Job:
     def run(self) -> None:
         configuration, directory = self.configuration, self.directory
         resuming = self._on_leader(lambda: self.options.resume and directory.has_state())
-        stored = directory.stored_assets() if resuming else Assets()
+        stored = directory.manifest.assets() if resuming else Assets()
         builder = check_text(configuration, stored, resuming=resuming)
         self._on_leader(self._claim_directory)
         if self.options.only_init:
@@ -133,7 +134,7 @@ class Job:
             cause = f"the run would write over {path}, which no run has made"
             raise main.error("output", cause, "rename that file, or choose another output")
         # What was killed before its first save is resumed by starting it again.
-        unfinished = directory.manifest.exists() and not weights_path(directory.final).exists()
+        unfinished = directory.manifest.path.exists() and not weights_path(directory.final).exists()
         if options.resume and directory.has_run() and not unfinished:
             cause = f"the model in {directory.path} has no state to resume from"
             raise main.error("output", cause, "start from its weights with initial_variables")
@@ -149,23 +150,23 @@ class Job:
             self._write_configuration(original)
 
     def _open_directory(self, prepared: Preparation, data: dict[str, Any], resuming: bool) -> None:
-        directory, assets = self.directory, prepared.experiment.builder.assets
+        directory, builder = self.directory, prepared.experiment.builder
         # These may lie in the run that is about to move.
         original = self.configuration.path.read_bytes()
-        contents = {name: Path(path).read_bytes() for name, path in assets.files.items()}
+        files = directory.manifest.compose(builder, time=self.configuration.time, data=data)
         if not resuming:
             outputs = (path for d in prepared.scored for path, _ in d.outputs.values())
             directory.set_run_aside(outputs)
         for average in directory.path.glob("variables.data.avg*"):
             log.warning("eval and predict will still prefer %s: make it again afterwards", average)
         self._write_configuration(original)
-        directory.write_manifest(assets, contents, data, self.configuration.time)
+        for name, content in files.items():
+            write_bytes(directory.path / name, content)
         self.log_file.open(directory.path / "experiment.log")
 
     def _write_configuration(self, original: bytes) -> None:
         folder = self.directory.path
-        with write_atomically(folder / "original.ini") as file:
-            file.write(original)
+        write_bytes(folder / "original.ini", original)
         write_text(folder / "experiment.ini", self.configuration.written.render())
         write_text(folder / "resolved.ini", self.configuration.resolved.render())
         write_text(folder / "args", shlex.join(["monkeyrun", *sys.argv[1:]]) + "\n")
@@ -222,13 +223,20 @@ class Job:
         best = self.group.from_leader(checkpoints.best if checkpoints else None)
         prefix = best.prefix if best else self.directory.final
         datasets = list(settings.test_datasets or ())
-        if datasets:
+        # Probes end with a table in any case. The validation sets' scores are on record already.
+        is_probing = any(isinstance(runner, ProbeRunner) for runner in experiment.runners)
+        if scored := datasets or settings.val_datasets * is_probing:
             Checkpoint.read(prefix, experiment.model).load(experiment.model)
-        for index, dataset in enumerate(datasets):
+        for index, dataset in enumerate(scored):
             evaluation = Evaluation([experiment.member], settings, dataset.series, self.group)
             results = evaluation.run(dataset)
-            if loop.reporter is not None:
+            if loop.reporter is None:
+                continue
+            if datasets:
                 tag = dataset_tag("test", index, datasets)
                 loop.reporter.report("test", loop.moment(), results.scores, dataset.name, tag)
                 write_outputs(dataset, results)
+            for report in probe_reports(evaluation.runners, dataset.name, results.scores):
+                log.info("%s", report.as_text())
+                report.write(self.directory.path)
         logs.conclude(self.directory.path, prefix, loop.validation.key, best, loop.moment())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -79,6 +79,13 @@ class Part(nn.Module):
 
     def check_data(self, run: Run) -> None:
         """Raises what a faulty batch would make this part raise, without computing its states."""
+
+    def check_updates(self, updated: Collection[Tensor]) -> None:
+        """Raises if this part cannot work while training changes those parameters."""
+
+    def files_to_keep(self) -> dict[str, bytes]:
+        """What a part with a `files.Source` needs to be built again without it, by file name."""
+        return {}
 
     def passes_gradient(self, step: int) -> bool:
         """Whether training's gradient flows on into this part's edges, after `step` updates."""

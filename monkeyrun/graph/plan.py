@@ -46,6 +46,12 @@ class Plan:
         """The data series that a batch must have, each with a part that reads it."""
         return {name: part for part in self.parts for name in part.required_series(self.context)}
 
+    def set_modes(self) -> None:
+        """Puts the parts that learn into torch's training mode, and takes the others out of it."""
+        for part in self.parts:
+            if part.training != (part in self.training):
+                part.train(not part.training)
+
     def blocks(self, part: Part) -> bool:
         """Whether the gradient stops at this part."""
         return self.context is Context.TRAIN and not part.passes_gradient(self.step)

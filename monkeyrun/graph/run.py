@@ -20,7 +20,7 @@ from monkeyrun.graph.seeds import derive_seed, seeded
 from monkeyrun.vocabulary import Vocabulary
 
 T = TypeVar("T")
-Member = TypeVar("Member", bound=Callable[[Any, "Run"], Any])
+Member = TypeVar("Member", bound=Callable[..., Any])
 
 _FALLBACKS = {Context.TRAIN: ("train", "eval"), Context.EVAL: ("eval",), Context.PREDICT: ()}
 
@@ -33,6 +33,15 @@ class Examples(Protocol):
     def __contains__(self, series: str, /) -> bool: ...
 
     def __getitem__(self, series: str, /) -> Sequence[Any]: ...
+
+    def tokens(self, series: str, /) -> list[list[str]]:
+        """The items, which must be lists of tokens of a bearable length."""
+
+    def lines(self, series: str, /) -> list[str | None]:
+        """Each item as the line that it was read from, or None if it is no text."""
+
+    def select(self, rows: list[int], /) -> Examples:
+        """The batch of some of the rows."""
 
     def where(self, series: str, row: int, /) -> Location:
         """The file and line that an item came from."""
@@ -64,9 +73,7 @@ class Run:
         self.seed = derive_seed(plan.model.seed, number)
         self._memo: dict[Hashable, Any] = {}
         self._in_variant: set[Hashable] = set()
-        for part in plan.parts:
-            if part.training != (part in plan.training):
-                part.train(not part.training)
+        plan.set_modes()
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         """An array on the model's device, in the model's type if it is floating-point."""
@@ -83,7 +90,8 @@ class Run:
     def results_of(self, part: Part) -> dict[str, Any]:
         """What the part's memoised members have given so far, by their names."""
         keys = (key for key in self._memo if isinstance(key, tuple) and key[0] is part)
-        return {key[1].__name__: self._memo[key] for key in keys if callable(key[1])}
+        members = (key for key in keys if callable(key[1]))
+        return {"/".join([k[1].__name__, *map(str, k[2:])]): self._memo[k] for k in members}
 
     @contextmanager
     def computing(self, part: Part, member: str) -> Iterator[None]:
@@ -103,22 +111,22 @@ class Run:
                 stack.enter_context(torch.autocast(self.device.type, torch.bfloat16, enabled))
             yield
 
-    def _compute(self, part: Part, method: Callable[[Any, Run], T]) -> T:
+    def _compute(self, part: Part, method: Callable[..., T], *arguments: Hashable) -> T:
         with self.computing(part, method.__name__):
-            result = method(part, self)
+            result = method(part, self, *arguments)
             if self.plan.model.precision == "bf16":  # edges carry float32 in every precision
                 result = map_tensors(_widen, result)
         return result
 
-    def _member(self, part: Part, method: Callable[[Any, Run], T]) -> T:
-        key = (part, method)
+    def _member(self, part: Part, method: Callable[..., T], *arguments: Hashable) -> T:
+        key = (part, method, *arguments)
         if key in self._in_variant:  # a variant that builds on the plain member
-            return self._compute(part, method)
+            return self._compute(part, method, *arguments)
         names = (f"{method.__name__}_in_{context}" for context in _FALLBACKS[self.context])
         variant = next((getattr(type(part), n) for n in names if hasattr(type(part), n)), method)
         self._in_variant.add(key)
         try:
-            return self._compute(part, variant)
+            return self._compute(part, variant, *arguments)
         finally:
             self._in_variant.discard(key)
 
@@ -131,8 +139,8 @@ def once_per_batch(method: Member) -> Member:
     """
 
     @functools.wraps(method)
-    def member(self: Part, run: Run) -> Any:
-        return run.once((self, method), lambda: run._member(self, method))
+    def member(self: Part, run: Run, *arguments: Hashable) -> Any:
+        return run.once((self, method, *arguments), lambda: run._member(self, method, *arguments))
 
     return cast(Member, member)
 

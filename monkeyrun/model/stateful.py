@@ -4,6 +4,7 @@ Masks are float32 ones and zeros. Where a mask is zero, the states may hold any 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -23,10 +24,22 @@ class Stateful(Part, ABC):
         """(batch, output_size)"""
 
 
-class TemporalStateful(Part, ABC):
-    """A sequence of vectors of `dimension` numbers for each example."""
+class Layered(Part, ABC):
+    """What sequences and grids share: states of `dimension` numbers, perhaps made in layers.
+
+    A part that shows its layers lists their widths, from the embeddings' to its own states'.
+    """
 
     dimension: int
+    layer_sizes: Sequence[int] = ()
+
+    def layer_states(self, run: Run, index: int) -> Tensor:
+        """Shaped like the part's own states, but `layer_sizes[index]` wide."""
+        raise NotImplementedError
+
+
+class TemporalStateful(Layered):
+    """A sequence of vectors of `dimension` numbers for each example."""
 
     @abstractmethod
     def temporal_states(self, run: Run) -> Tensor:
@@ -50,10 +63,8 @@ class TemporalStateful(Part, ABC):
         return Ragged(packing, time, shortcuts=run.context is Context.TRAIN)
 
 
-class SpatialStateful(Part, ABC):
+class SpatialStateful(Layered):
     """A grid of vectors of `dimension` numbers for each example."""
-
-    dimension: int
 
     @abstractmethod
     def spatial_states(self, run: Run) -> Tensor:

@@ -1,11 +1,12 @@
 """Views: the same values as another part, with another gradient in training."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from torch import Tensor
 
 from monkeyrun.graph import Context, Part, Run, once_per_batch
-from monkeyrun.model.stateful import SpatialStateful, Stateful, TemporalStateful
+from monkeyrun.model.stateful import Layered, SpatialStateful, Stateful, TemporalStateful
 from monkeyrun.nn.layout import Ragged
 
 
@@ -37,12 +38,24 @@ class OfOutput(View, Stateful):
         return self.seen(self.source.output(run), run)
 
 
-class OfSequence(View, TemporalStateful):
-    source: TemporalStateful
+class _OfStates(View, Layered):
+    source: Layered
 
     @property
     def dimension(self) -> int:  # type: ignore[override]
         return self.source.dimension
+
+    @property
+    def layer_sizes(self) -> Sequence[int]:  # type: ignore[override]
+        return self.source.layer_sizes
+
+    @once_per_batch
+    def layer_states(self, run: Run, index: int) -> Tensor:
+        return self.seen(self.source.layer_states(run, index), run)
+
+
+class OfSequence(_OfStates, TemporalStateful):
+    source: TemporalStateful
 
     @once_per_batch
     def temporal_states(self, run: Run) -> Tensor:
@@ -58,12 +71,8 @@ class OfSequence(View, TemporalStateful):
         return self.source.layout(run)
 
 
-class OfGrid(View, SpatialStateful):
+class OfGrid(_OfStates, SpatialStateful):
     source: SpatialStateful
-
-    @property
-    def dimension(self) -> int:  # type: ignore[override]
-        return self.source.dimension
 
     @once_per_batch
     def spatial_states(self, run: Run) -> Tensor:

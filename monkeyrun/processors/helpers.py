@@ -18,6 +18,11 @@ def postprocess_char_based(sentences: Sequence[Sequence[str]]) -> list[list[str]
     return [split_at_spaces("".join(characters)) for characters in sentences]
 
 
+def lowercase(sentence: Sequence[str]) -> list[str]:
+    """Each token in lower case."""
+    return [token.lower() for token in sentence]
+
+
 def untruecase(sentences: Sequence[Sequence[str]]) -> list[list[str]]:
     """Gives the first token of each sentence a capital initial, and the rest of it lower case."""
     return [[tokens[0].capitalize(), *tokens[1:]] if tokens else [] for tokens in sentences]

@@ -20,6 +20,7 @@ class Request:
     dev: str | None
     test: str | None
     output: str
+    model: str | None = None
 
     def splits(self) -> dict[str, str]:
         """Each split's argument. Without a development set, that is the training set's."""
@@ -84,13 +85,15 @@ def dataset_sections(
     )
 
 
-def columns_of_one_file(request: Request, series: Sequence[str], examples: int) -> str:
-    """Datasets whose series each have a reader in the section `[<series>_column]`."""
+def columns_of_one_file(
+    request: Request, series: Sequence[str], examples: int, derived: Mapping[str, str] = {}
+) -> str:
+    """Datasets whose series each have a reader in `[<series>_column]`, or an entry in `derived`."""
     data = {
-        split: [f"({render(path)}, <{name}_column>)" for name in series]
+        split: [*(f"({render(path)}, <{name}_column>)" for name in series), *derived.values()]
         for split, path in request.splits().items()
     }
-    return dataset_sections(request, series, data, examples)
+    return dataset_sections(request, [*series, *derived], data, examples)
 
 
 def vocabulary_section(series: str, size: int = 50_000) -> str:

@@ -5,6 +5,7 @@ from monkeyrun.runners.beamsearch_runner import BeamSearchRunner, beam_search_ru
 from monkeyrun.runners.label_runner import LabelRunner
 from monkeyrun.runners.logits_runner import LogitsRunner
 from monkeyrun.runners.plain_runner import PlainRunner
+from monkeyrun.runners.probe_runner import ProbeRunner
 from monkeyrun.runners.regression_runner import RegressionRunner
 from monkeyrun.runners.runner import GreedyRunner
 from monkeyrun.runners.saliency_runner import SaliencyRunner
@@ -18,6 +19,7 @@ __all__ = [
     "LabelRunner",
     "LogitsRunner",
     "PlainRunner",
+    "ProbeRunner",
     "RegressionRunner",
     "Runner",
     "SaliencyRunner",

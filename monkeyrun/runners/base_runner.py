@@ -30,7 +30,7 @@ class Picture(NamedTuple):
 class Runner(ABC, Generic[PartT]):
     """Produces `output_series` from `part`, the root of what must run for it."""
 
-    loss_names: ClassVar[tuple[str, ...]] = ()
+    loss_names: tuple[str, ...] = ()
     maximizes_loss: ClassVar[bool] = False
     supports_ensembles: ClassVar[bool] = True
     needs_references = False

@@ -8,9 +8,8 @@ import re
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from monkeyrun.errors import UserError, import_extra
-from monkeyrun.experiment.drawing import table
-from monkeyrun.files import write_atomically, write_text
+from monkeyrun.experiment.figures import plot, table
+from monkeyrun.files import write_text
 from monkeyrun.study.records import Record
 
 
@@ -55,10 +54,8 @@ class Comparison:
 
     def write_plot(self, path: str) -> None:
         """Each run's main metric by step, in the colour of its row."""
-        figures = import_extra("matplotlib.figure", "plot")
-        with import_extra("matplotlib", "plot").rc_context({"text.parse_math": False}):
-            figure = figures.Figure(figsize=(8, 5), layout="constrained")
-            axes, lines, labels = figure.subplots(), [], []
+        with plot(path) as (_, (axes,)):
+            lines, labels = [], []
             for index, (values, group) in enumerate(self.groups.items()):
                 for record in group:
                     style = {"color": f"C{index}", "marker": "."}
@@ -71,11 +68,6 @@ class Comparison:
             metrics = dict.fromkeys(r.metric for group in self.groups.values() for r in group)
             axes.set(xlabel="step", ylabel=", ".join(filter(None, metrics)))
             axes.legend(lines, labels, fontsize="small")
-            try:
-                with write_atomically(path) as file:
-                    figure.savefig(file, format=path.rpartition(".")[2])
-            except ValueError as error:
-                raise UserError(f"cannot write {path}: {error}") from None
 
 
 def _as_text(cell: str) -> str:

@@ -17,6 +17,7 @@ from monkeyrun.config.values import render
 from monkeyrun.errors import UserError
 from monkeyrun.experiment.configuration import Configuration, Overrides
 from monkeyrun.files import write_text
+from monkeyrun.training.directory import OutputDirectory
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,9 @@ class Trial:
     @property
     def log(self) -> Path:
         return self.folder / "sweep.log"
+
+    def is_training(self) -> bool:
+        return OutputDirectory(self.folder).is_locked()
 
     def is_finished(self) -> bool:
         return self.mark.exists() and self.mark.read_text(encoding="utf-8") == self.resolved
@@ -81,17 +85,25 @@ def run_trials(path: str, trials: Sequence[Trial], jobs: int, flags: Sequence[st
     waiting = [trial for trial in trials if not trial.is_finished()]
     log.info("%d runs, of which %d are finished", len(trials), len(trials) - len(waiting))
     running: dict[subprocess.Popen[bytes], Trial] = {}
-    failed = []
+    failed: list[Trial] = []
+    awaited: list[Trial] = []
     try:
         while waiting or running:
-            while waiting and len(running) < jobs:
-                trial = waiting.pop(0)
+            # The runs of a sweep that was killed outright may still be going on.
+            orphans = [trial for trial in waiting if trial.is_training()]
+            if orphans and orphans != awaited:
+                log.info("waiting for the process that is training %s", orphans[0].folder)
+            awaited, free = orphans, max(jobs - len(running) - len(orphans), 0)
+            for trial in [trial for trial in waiting if trial not in orphans][:free]:
+                waiting.remove(trial)
                 running[_start(path, trial, flags)] = trial
             time.sleep(0.1)
             for process in [process for process in running if process.poll() is not None]:
                 trial = running.pop(process)
                 if process.returncode == 0:
                     write_text(trial.mark, trial.resolved)
+                elif trial.is_training():
+                    waiting.append(trial)
                 else:
                     ending = trial.log.read_text(errors="replace").splitlines()[-3:]
                     log.warning("%s failed:\n%s", trial.folder, "\n".join(ending))

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import glob
-import json
 import logging
-import platform
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from importlib import metadata
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-import monkeyrun
-from monkeyrun import vocabulary
-from monkeyrun.config.builder import Assets
 from monkeyrun.errors import Location, UserError
-from monkeyrun.files import is_disk_full, write_atomically, write_text
+from monkeyrun.files import is_disk_full
 from monkeyrun.training import tensor_file
+from monkeyrun.training.manifest import Manifest
 from monkeyrun.training.weights import find_checkpoint
 
 log = logging.getLogger(__name__)
@@ -32,10 +27,9 @@ _WRITTEN = rf"{_RECORDS}|args|experiment\.ini|resolved\.ini|run\.json"
 # Neural Monkey's runs are set aside too, with their continuations.
 _RUN_FILES = (
     rf"({_WRITTEN}|original\.ini|checkpoint|git_commit|git_diff|projector_config\.pbtxt"
-    r"|seq\..*\.tsv|variables\.data.*)(\.cont-\d+)?"
+    r"|seq\..*\.tsv|probes\..*\.(csv|png)|variables\.data.*)(\.cont-\d+)?"
 )
 _TIME = re.sub(r"\d", "[0-9]", "0000-00-00-00-00-00")
-_LIBRARIES = ("numpy", "rapidfuzz", "sacrebleu", "safetensors", "tensorboard", "torch")
 
 
 class OutputDirectory:
@@ -43,7 +37,8 @@ class OutputDirectory:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.manifest = self.path / "run.json"
+        self.manifest = Manifest(self.path)
+        self._lock = self.path / ".lock"
         self.final = self.path / "variables.data.final"
 
     @contextmanager
@@ -51,7 +46,7 @@ class OutputDirectory:
         """Makes the folder, and keeps other runs out. The lock dies with the process."""
         try:
             self.path.resolve().mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = filelock.FileLock(self._lock).acquire(timeout=0.2)  # `is_locked` may hold it
         except filelock.Timeout:
             cause = f"another process is training in {self.path}"
             raise UserError(cause, "wait for it to end, or choose another output") from None
@@ -65,6 +60,15 @@ class OutputDirectory:
                 for partial in self._files(r"\..+\.\d+\.partial", folder):
                     partial.unlink()
             yield
+
+    def is_locked(self) -> bool:
+        try:
+            if self._lock.exists():
+                with filelock.FileLock(self._lock, timeout=0):
+                    pass
+        except filelock.Timeout:
+            return True
+        return False
 
     def _files(self, pattern: str, folder: str = "") -> list[Path]:
         """The plain files with such names. Links, pipes and folders are the user's."""
@@ -96,7 +100,8 @@ class OutputDirectory:
         previous = next(p for n in count(1) if not (p := self.path / f"previous-{n}").exists())
         # The state goes first, oldest first: were this cut short, what is left is a whole run.
         state = self._files(r"\d{8}\.(safetensors|damaged)", "state")
-        for path in [*state, *self._files("|".join([_RUN_FILES, *names])), *self._own_assets()]:
+        assets = self.manifest.listed_paths()
+        for path in [*state, *self._files("|".join([_RUN_FILES, *names])), *assets]:
             target = previous / path.relative_to(self.path)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, target)
@@ -125,67 +130,6 @@ class OutputDirectory:
         if found := sorted({self.path / match[1] for match in kept if match}):
             return found
         raise UserError(f"{self.path} has no set of best checkpoints", "train with save_n_best")
-
-    # The manifest and the assets
-
-    def write_manifest(
-        self, assets: Assets, contents: Mapping[str, bytes], data: Mapping[str, Any], time: str
-    ) -> None:
-        """Stores the vocabularies, the other assets' `contents`, and the data's fingerprints."""
-        users = set(self.path.glob("assets/*")).difference(self._own_assets())
-        taken = {name.lower() for path in users for name in (path.name, path.stem)}
-        names = (f"assets/{n}" for n in _file_names([*assets.vocabularies, *contents], taken))
-        vocabularies = {reference: f"{next(names)}.json" for reference in assets.vocabularies}
-        files = dict(zip(contents, names, strict=True))
-        for reference, name in vocabularies.items():
-            assets.vocabularies[reference].save(self.path / name)
-        for original, name in files.items():
-            with write_atomically(self.path / name) as file:
-                file.write(contents[original])
-        versions = {"monkeyrun": monkeyrun.__version__, "python": platform.python_version()}
-        manifest = {
-            "format_version": tensor_file.FORMAT_VERSION,
-            "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
-            "time": time,
-            "vocabularies": vocabularies,
-            "files": files,
-            "data": data,
-        }
-        write_text(self.manifest, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
-
-    def _read_manifest(self) -> dict[str, Any]:
-        """It lists nothing, unless monkeyrun has trained here."""
-        if not self.manifest.exists():
-            return {"vocabularies": {}, "files": {}}
-        try:
-            manifest = dict(json.loads(self.manifest.read_bytes()))
-            tensor_file.check_version(manifest["format_version"], self.manifest)
-            for name in (*manifest["vocabularies"].values(), *manifest["files"].values()):
-                if not re.fullmatch(r"assets/[\w.-]+", name):
-                    raise ValueError(f"{name} is not in assets")
-        except UserError:
-            raise
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise tensor_file.DamagedFileError(self.manifest, repr(error)) from None
-        return manifest
-
-    def _own_assets(self) -> list[Path]:
-        """As far as the manifest can tell."""
-        with suppress(UserError):
-            manifest = self._read_manifest()
-            names = {*manifest["vocabularies"].values(), *manifest["files"].values()}
-            return [path for name in sorted(names) if (path := self.path / name).is_file()]
-        return []
-
-    def stored_assets(self) -> Assets:
-        manifest = self._read_manifest()
-        vocabularies, files = (
-            {key: str(self.path / name) for key, name in manifest[kind].items()}
-            for kind in ("vocabularies", "files")
-        )
-        return Assets(
-            {key: vocabulary.from_json(path) for key, path in vocabularies.items()}, files
-        )
 
     # Resumable state
 
@@ -223,15 +167,5 @@ class OutputDirectory:
 def earlier_time(output: str, now: str) -> str | None:
     """The `TIME` of the latest run into `output`, whose path may have the time `now` in it."""
     folders = glob.glob(glob.escape(output).replace(now, _TIME))  # noqa: PTH207
-    times = (str(OutputDirectory(folder)._read_manifest().get("time")) for folder in folders)
+    times = (str(Manifest(Path(folder)).read().get("time")) for folder in folders)
     return max((time for time in times if re.fullmatch(_TIME, time)), default=None)
-
-
-def _file_names(keys: Iterable[str], used: set[str]) -> Iterator[str]:
-    """A plain and distinct file name for each reference or path."""
-    for key in keys:
-        name = re.sub(r"[^\w.-]", "_", Path(key).name)
-        while name.lower() in used:
-            name = "_" + name
-        used |= {name.lower(), f"{name}.json".lower()}
-        yield name

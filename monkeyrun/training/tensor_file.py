@@ -10,11 +10,11 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from monkeyrun.errors import Location, UserError
 from monkeyrun.files import write_atomically
+from monkeyrun.graph.fingerprint import checksum
 
 FORMAT_VERSION = 1
 
@@ -41,7 +41,7 @@ def check_version(version: object, path: Path) -> None:
 def write(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
     tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
     text = json.dumps(header)
-    checksums = {key: _checksum(tensor) for key, tensor in tensors.items()}
+    checksums = {key: checksum(tensor) for key, tensor in tensors.items()}
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "monkeyrun": text,
@@ -63,7 +63,7 @@ def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         with safetensors.safe_open(path, "pt") as file:
             checksums = json.loads((file.metadata() or {}).get("checksums", "{}"))
             tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
-        changed = [k for k, t in tensors.items() if k in checksums and checksums[k] != _checksum(t)]
+        changed = [k for k, t in tensors.items() if k in checksums and checksums[k] != checksum(t)]
     except (safetensors.SafetensorError, ValueError, TypeError, RuntimeError) as error:
         raise DamagedFileError(path, error) from None
     if changed:
@@ -81,18 +81,12 @@ def read_header(path: Path) -> dict[str, Any]:
     check_version(metadata.get("format_version", FORMAT_VERSION), path)
     try:
         text = metadata.get("monkeyrun", "{}")
-        if "checksums" in metadata and json.loads(metadata["checksums"])[""] != zlib.crc32(
-            text.encode()
-        ):
+        checksums = json.loads(metadata.get("checksums", "null"))
+        if "checksums" in metadata and checksums[""] != zlib.crc32(text.encode()):
             raise ValueError("the header does not match its checksum")
         return dict(json.loads(text))
     except (ValueError, TypeError, KeyError) as error:
         raise DamagedFileError(path, error) from None
-
-
-def _checksum(tensor: Tensor) -> int:
-    kind = zlib.crc32(f"{tensor.dtype}{list(tensor.shape)}".encode())
-    return zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, kind)
 
 
 def write_nested(path: Path, state: Mapping[str, Any]) -> None:

@@ -1,5 +1,9 @@
 import csv
+import signal
 import statistics
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -61,3 +65,22 @@ def test_a_sweep_outlives_a_failure_and_finishes_what_is_missing(command, monkey
         "0.01",
         "0.02",
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sign", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_sweep_continues(train, command, monkeypatch, sign):
+    monkeypatch.setenv("PYTHONPATH", str(Path(monkeyrun.__file__).parents[1]))
+    settings = ["epochs=25", "checkpoint_period=5", "validation_period=50"]
+    train(*settings, "output=whole")
+    arguments = ["sweep", "toy.ini", *toy.sets(*settings), "--grid", "optimizer.lr=0.02"]
+    with subprocess.Popen([sys.executable, "-m", "monkeyrun", *arguments]) as sweep:
+        while not list(Path().glob("out/*/state/*.safetensors")):
+            assert sweep.poll() is None
+            time.sleep(0.01)
+        sweep.send_signal(sign)
+    (run,) = Path("out").iterdir()
+    assert not (run / "variables.data.final.safetensors").exists()
+    command(*arguments)
+    assert "resuming after step" in (run / "sweep.log").read_text()
+    assert not toy.differing(toy.weights("whole"), toy.weights(run))
