@@ -24,7 +24,7 @@ from monkeyrun.attention import Attention
 from monkeyrun.dataset import Batch, load
 from monkeyrun.decoders import Decoder
 from monkeyrun.encoders import SentenceEncoder
-from monkeyrun.experiment.trained import StoredModel
+from monkeyrun.experiment.stored import StoredModel
 from monkeyrun.graph import Context, Model, Plan, Run
 from monkeyrun.runners import SaliencyRunner
 from monkeyrun.trainers import CrossEntropyTrainer
