@@ -10,10 +10,10 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Annotated
 
+from monkeyrun import trust
 from monkeyrun.errors import Location, UserError
 
 Asset = Annotated[str, "asset"]
@@ -39,8 +39,6 @@ MAX_LINE_LENGTH = 2**24
 
 # Bytes that the encoding does not allow come back as lone surrogates; a NUL betrays UTF-16.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-
-_REFUSAL: ContextVar[UserError | None] = ContextVar("refusal", default=None)
 
 
 def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
@@ -88,8 +86,8 @@ def write_atomically(path: str | Path) -> Iterator[IO[bytes]]:
 
     Missing folders are made. A link, a pipe or a device is written through, never replaced.
     """
-    if refusal := _REFUSAL.get():
-        raise UserError(f"will not write {path}: {refusal.cause}", refusal.fix)
+    if not trust.is_trusted():
+        raise trust.refusal(f"this would write {path}")
     path = Path(path)
     if path.exists() and not path.is_file():
         with path.open("wb") as stream:
@@ -128,20 +126,6 @@ def read_folder(folder: str | Path) -> dict[str, bytes]:
     """The content of each file below the folder, by its path from there."""
     files = filter(Path.is_file, sorted(Path(folder).rglob("*")))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
-
-
-@contextmanager
-def refusing_writes(reason: UserError) -> Iterator[None]:
-    """Within the block, and in this thread, writing a file is an error."""
-    token = _REFUSAL.set(reason)
-    try:
-        yield
-    finally:
-        _REFUSAL.reset(token)
-
-
-def writes_are_refused() -> bool:
-    return _REFUSAL.get() is not None
 
 
 def is_disk_full(error: Exception) -> bool:

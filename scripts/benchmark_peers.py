@@ -15,11 +15,11 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from benchmark_layer import scaling_table, speed_table
-from workloads import G2P, MT, TRANSFORMER, Workload, prepare_data
 
+from benchmark_layer import scaling_table, speed_table
 from monkeyrun.nn import native
 from monkeyrun.nn.linear import linear
+from workloads import G2P, MT, TRANSFORMER, Workload, prepare_data
 
 TIMER = str(Path(__file__).resolve().with_name("timed_training.py"))
 TEST_SET = """\

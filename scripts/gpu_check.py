@@ -12,8 +12,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import torch
-from benchmark_layer import SHAPES, speed_table
 
+from benchmark_layer import SHAPES, speed_table
 from monkeyrun import cli
 from monkeyrun.nn import FusedRNN
 

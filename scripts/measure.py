@@ -17,9 +17,8 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from benchmark_layer import Job, median_seconds
-from workloads import G2P, MT, prepare_data
 
+from benchmark_layer import Job, median_seconds
 from monkeyrun.attention import Attention
 from monkeyrun.dataset import Batch, load
 from monkeyrun.decoders import Decoder
@@ -30,6 +29,7 @@ from monkeyrun.runners import SaliencyRunner
 from monkeyrun.trainers import CrossEntropyTrainer
 from monkeyrun.trainers.base_trainer import Rig
 from monkeyrun.vocabulary import Vocabulary, from_dataset
+from workloads import G2P, MT, prepare_data
 
 
 def train(arguments: list[str], *settings: str, launcher: str = "") -> list[dict]:

@@ -3,7 +3,7 @@
 `language`: is a word of SIGMORPHON 2021 task 1 Dutch, French or Hungarian?
 `inflection`: from a lemma and its features to the form, for the word types of a UD treebank.
 
-usage: python scripts/prepare_small_tasks.py SIGMORPHON_FOLDER TREEBANK_FOLDER [FOLDER]
+usage: python scripts/prepare_small_tasks.py [SIGMORPHON_FOLDER] [TREEBANK_FOLDER] [FOLDER]
 """
 
 import sys
@@ -48,7 +48,12 @@ def inflection(source: Path, folder: Path) -> None:
     )
 
 
+def main(
+    sigmorphon: str = "data/sigmorphon2021", treebank: str = "data/ud-partut", folder: str = "data"
+) -> None:
+    languages(Path(sigmorphon), Path(folder))
+    inflection(Path(treebank), Path(folder))
+
+
 if __name__ == "__main__":
-    output = Path(sys.argv[3] if sys.argv[3:] else "data")
-    languages(Path(sys.argv[1]), output)
-    inflection(Path(sys.argv[2]), output)
+    main(*sys.argv[1:])

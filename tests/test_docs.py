@@ -19,7 +19,7 @@ from monkeyrun.experiment.configuration import Configuration
 from tests import toy
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "experiments/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -49,7 +49,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
-@pytest.mark.parametrize("name", ["README", "docs/ini", "docs/views", "docs/commands"])
+@pytest.mark.parametrize(
+    "name", ["README", "docs/ini", "docs/views", "docs/probing", "docs/commands"]
+)
 def test_ini_examples_are_right_but_for_the_sections_that_they_leave_out(name, tmp_path):
     examples = blocks(ROOT / f"{name}.md", "ini")
     assert examples
@@ -74,6 +76,28 @@ def test_the_commands_in_the_manual_and_in_the_help_have_valid_flags():
 def test_the_reference_is_up_to_date(script):
     generated = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["page"]()
     assert generated == (ROOT / "docs/reference.md").read_text(), "run scripts/write_reference.py"
+
+
+def test_the_public_surface_is_the_pinned_one(script):
+    surface = runpy.run_path(str(ROOT / "scripts/public_surface.py"))
+    pinned = surface["PINNED"].read_text().splitlines()
+    assert surface["broken"](pinned) == [], "users rely on these"
+    assert surface["surface"]() == pinned, "run scripts/write_reference.py"
+    changes = ["f(a, b=1, c=(1, 2))", "f(a, b=12)", "f(b=1, a)", "f(a, b=1, c)", "g(a, b=1)", "f"]
+    assert [new for new in changes if surface["keeps"](new, "f(a, b=1)")] == changes[:1]
+
+
+def test_the_recipes_among_the_experiments_are_what_init_prints(script, shared, command, train):
+    Path("data").mkdir()
+    for corpus in ("sigmorphon2021", "multi30k", "ud-partut"):
+        Path("data", corpus).symlink_to(shared / "data" / corpus)
+    script("prepare_small_tasks.py")
+    train("output=runs/translate", "max_steps=1", f"train.data={['train.source'] * 4}")
+    texts = [path.read_text() for path in Path("experiments").glob("*.ini")]
+    recipes = [text.partition("\n\n") for text in texts if text.startswith("; monkeyrun init")]
+    assert len(recipes) == 7
+    for line, _, rest in recipes:
+        assert command(*shlex.split(line)[2:]).out == rest
 
 
 def test_the_experiments_are_in_current_spellings(command):

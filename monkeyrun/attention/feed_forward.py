@@ -11,7 +11,7 @@ from monkeyrun.attention.base_attention import Attended, BaseAttention, Query
 from monkeyrun.bounds import Rate, Size
 from monkeyrun.graph import Run, once_per_batch
 from monkeyrun.model.stateful import Attendable, as_sequence, own_positions
-from monkeyrun.nn.attention_rnn import Memory, attend
+from monkeyrun.nn.attention import Memory, attend
 from monkeyrun.nn.layers import Dense, Dropout
 
 

@@ -70,5 +70,5 @@ def machine_for(arguments: argparse.Namespace, stored: StoredModel) -> torch.dev
     """Sets the threads, and gives the device."""
     from monkeyrun.training import machine
 
-    machine.use_threads(arguments.threads or stored.threads)
+    machine.use_threads(arguments.threads or stored.configuration.threads)
     return machine.choose_device(arguments.device)

@@ -14,6 +14,7 @@ example:
 import argparse
 import importlib
 import sys
+from pathlib import Path
 
 from monkeyrun.errors import UserError
 from monkeyrun.files import read_lines
@@ -42,6 +43,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError("--model is for the task probe", "leave it out")
     for split in request.splits().values():
         for path in split.split(",") if arguments.task == "translate" else [split]:
+            if Path(path).is_dir() and arguments.task == "probe":
+                raise UserError(f"{path} is a folder", f"to probe it, write --model {path}")
             if not any(map(str.strip, read_lines(path))):
                 raise UserError(f"{path} is empty", "name a file of examples")
     recipe = importlib.import_module(f"monkeyrun.recipes.{arguments.task}")

@@ -7,25 +7,22 @@ import inspect
 import sys
 import traceback
 from collections.abc import Collection, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from monkeyrun import trust
 from monkeyrun.config.checker import Checker
 from monkeyrun.config.document import Section
 from monkeyrun.config.schema import Schema
 from monkeyrun.config.typecheck import is_asset
 from monkeyrun.config.values import Atom, Reference, Symbol, map_atoms
 from monkeyrun.errors import UserError, suggest
-from monkeyrun.files import Source, StoredCopy, is_disk_full, refusing_writes
+from monkeyrun.files import Source, StoredCopy, is_disk_full
 from monkeyrun.graph.part import Part, PartSettings
 from monkeyrun.graph.seeds import derive_seed, seeded
 from monkeyrun.vocabulary import Vocabulary
 
 _LIBRARIES = {"monkeyrun", "numpy", "torch", *sys.stdlib_module_names}
-_UNTRUSTED = UserError(
-    "a model's directory is only data", "pass --trust-code if you trust whoever made this model"
-)
 
 
 @dataclass
@@ -96,8 +93,8 @@ class Builder:
             found = getattr(found, attribute)
             is_code = inspect.isroutine(found) or inspect.isclass(found) or inspect.ismodule(found)
             if is_code and not self.checker.trusted:
-                cause = f"{key}: {atom} is code, and {_UNTRUSTED.cause}"
-                raise section.error(key, cause, _UNTRUSTED.fix)
+                refusal = trust.refusal(f"{key}: {atom} is code")
+                raise section.error(key, refusal.cause, refusal.fix)
         if isinstance(found, Vocabulary):
             self.assets.vocabularies[atom.path] = found
         return found
@@ -110,7 +107,7 @@ class Builder:
             schema = self.checker.schema(section)
             arguments = self.arguments(section, schema, self.checker.keys_to_build(section))
             try:
-                with nullcontext() if self.checker.trusted else refusing_writes(_UNTRUSTED):
+                with trust.trusting(self.checker.trusted):
                     self.built[section.name] = self._call(section.name, schema, arguments)
             except Exception as error:
                 if is_disk_full(error):

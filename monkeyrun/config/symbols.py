@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from monkeyrun import trust
 from monkeyrun.errors import UserError, suggest
 
 # What an INI file may name without the prefix `monkeyrun.`. None of it runs code that it is given.
@@ -154,7 +155,4 @@ def _is_harmless(path: str, found: object) -> bool:
 
 
 def _untrusted(path: str) -> UserError:
-    return UserError(
-        f"{path} is not part of monkeyrun, and a model's directory may run no other code",
-        "pass --trust-code if you trust whoever made this model",
-    )
+    return trust.refusal(f"{path} is not part of monkeyrun")

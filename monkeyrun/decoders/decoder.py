@@ -21,7 +21,6 @@ from monkeyrun.decoders.output_projection import OutputProjection, nonlinear_out
 from monkeyrun.decoders.search import State, Step, select
 from monkeyrun.errors import UserError
 from monkeyrun.graph import Run, once_per_batch
-from monkeyrun.graph.nested import map_tensors
 from monkeyrun.model.cells import Cell, cell_spec
 from monkeyrun.model.sequence import EmbeddedSequence
 from monkeyrun.model.stateful import Stateful
@@ -29,6 +28,7 @@ from monkeyrun.nn import FusedRNN, RNNSpec
 from monkeyrun.nn.attention_rnn import attention_rnn, attention_step
 from monkeyrun.nn.layers import Dense
 from monkeyrun.nn.layout import Ragged, Regular
+from monkeyrun.nn.nested import map_tensors
 from monkeyrun.nn.packing import Packing
 from monkeyrun.vocabulary import Vocabulary
 
@@ -127,8 +127,8 @@ class Decoder(AutoregressiveDecoder):
         embedded = self.dropout(self.embeddings(tokens))
         carried, attended = self._advance(state, embedded)
         logits = self.logits_of(self._project(carried.output, embedded, carried.contexts))
-        weights = {a: own.weights for a, own in zip(self.attentions, attended, strict=True)}
-        return Step(logits, State(state.memory, carried), dict(weights.items()))
+        pairs = zip(self.attentions, attended, strict=True)
+        return Step(logits, State(state.memory, carried), {a: own.weights for a, own in pairs})
 
     def hidden_states(self, run: Run, inputs: Tensor, layout: Ragged) -> Tensor:
         embedded = self.dropout(self.embeddings(inputs))
@@ -164,7 +164,7 @@ class Decoder(AutoregressiveDecoder):
             return torch.cat([new_state[:, :0], *(by_example.pack(a.context) for a in attended)], 1)
 
         output, contexts, cell = attention_step(
-            cell_input, old.cell, old.contexts, attend, self.cell, feeding=None, **self._wiring()
+            cell_input, old.cell, attend, self.context_size, self.cell, **self._wiring()
         )
         return Carried(cell, output, contexts, [own.carried for own in attended]), attended
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from monkeyrun.decoders.head import Members, log_mean
 from monkeyrun.graph import Part, Run
-from monkeyrun.graph.nested import map_tensors
+from monkeyrun.nn.nested import map_tensors
 from monkeyrun.vocabulary import END, PAD, START
 
 

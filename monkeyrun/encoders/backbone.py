@@ -13,6 +13,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
+from monkeyrun import trust
 from monkeyrun.errors import UserError, import_extra
 from monkeyrun.files import StoredCopy, read_folder
 from monkeyrun.graph.fingerprint import fingerprint
@@ -39,11 +40,14 @@ class Backbone(nn.Module):
         self, model: str, revision: str | None, random_init: bool, modality: Modality
     ) -> None:
         super().__init__()
+        if not (isinstance(model, StoredCopy) or trust.is_trusted()):
+            raise trust.refusal(f"this would fetch {model}")
         with _loading(model) as library:
             revision = _commit(library, model, revision)
             options = {"revision": revision, **_SAFELY}
             config = library.AutoConfig.from_pretrained(model, **options)
-            config._attn_implementation = None  # it could name a repository of kernels to run
+            # Either could name a repository of kernels, which would be fetched and run.
+            config._attn_implementation = config._experts_implementation = None
             self.processor = _processor(library, model, modality, options)
             if isinstance(model, StoredCopy):
                 self.files = read_folder(model)

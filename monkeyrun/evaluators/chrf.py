@@ -29,9 +29,8 @@ class ChrFEvaluator(Evaluator):
         from sacrebleu.metrics.chrf import CHRF
 
         metric = CHRF(char_order=self.n, beta=self.beta)  # type: ignore[arg-type]
-        return (
-            float(metric.corpus_score(self._text(hypotheses), [self._text(references)]).score) / 100
-        )
+        score = metric.corpus_score(self._text(hypotheses), [self._text(references)]).score
+        return float(score) / 100
 
     def _text(self, sentences: Sentences) -> list[str]:
         lines = joined(sentences)

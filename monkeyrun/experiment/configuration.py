@@ -90,6 +90,12 @@ class Configuration:
     def main(self) -> Section:
         return self.resolved.sections["main"]
 
+    @property
+    def threads(self) -> int | None:
+        """`num_threads`, which is needed before anything is checked or built."""
+        threads = self.main.get("num_threads")
+        return threads if isinstance(threads, int) and threads > 0 else None
+
     def sections_behind(self, keys: Iterable[str], skip: Sequence[str] = ()) -> list[Section]:
         """The sections that those keys of `[main]` lead to, other than through keys in `skip`."""
         found: dict[str, Section] = {}

@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 
+from monkeyrun import trust
 from monkeyrun.dataset import Batch, Dataset
 from monkeyrun.errors import UserError, suggest
 from monkeyrun.experiment.configuration import Overrides
 from monkeyrun.experiment.experiment import Experiment
 from monkeyrun.experiment.stored import StoredModel
-from monkeyrun.files import StoredCopy, read_folder, writes_are_refused
+from monkeyrun.files import StoredCopy, read_folder
 from monkeyrun.graph import Context, Model, Part, Plan
 from monkeyrun.graph.fingerprint import fingerprint
 from monkeyrun.model.stateful import Layered, Stateful
@@ -30,7 +31,7 @@ class Excerpt:
         # The twin's values follow the new experiment's seed, as those of any other part do.
         seeds = [f"random_seed={int(torch.randint(2**31, ()))}"] * random_init
         # A directory that is not trusted itself cannot vouch for one inside it.
-        stored = StoredModel(directory, Overrides(seeds), trust_code and not writes_are_refused())
+        stored = StoredModel(directory, Overrides(seeds), trust_code and trust.is_trusted())
         experiment = stored.build(torch.device("cpu"), ["trainer", "train_dataset"])
         self.part = _find(experiment, name)
         if isinstance(directory, StoredCopy):

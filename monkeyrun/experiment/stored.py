@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class StoredModel:
-    """An INI file that a user names is code, as a script is. One in a directory is only data."""
+    """Builds an experiment's parts and loads their weights. A directory is not `trusted`."""
 
     def __init__(
         self, path: str | Path, overrides: Overrides | None = None, trust_code: bool = False
@@ -29,11 +29,6 @@ class StoredModel:
         self.configuration = Configuration.read(ini, overrides, continuing=not path.is_dir())
         output = path if path.is_dir() else str(self.configuration.main.get("output"))
         self.directory = OutputDirectory(output)
-
-    @property
-    def threads(self) -> int | None:
-        threads = self.configuration.main.get("num_threads")
-        return threads if isinstance(threads, int) and threads > 0 else None
 
     def may_write(self, path: str) -> bool:
         """Outside itself, a directory makes only new files, and none that could run by itself."""

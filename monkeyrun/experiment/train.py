@@ -91,8 +91,7 @@ class Job:
             changes.check_changes(
                 configuration, state["identity"], changes.identity(configuration, {}, Assets())
             )
-        threads = self.options.threads or configuration.main.get("num_threads")
-        machine.use_threads(threads if isinstance(threads, int) else None)
+        machine.use_threads(self.options.threads or configuration.threads)
 
         prepared = Preparation(configuration, builder, self.device, self.group)
         data = prepared.fingerprints()

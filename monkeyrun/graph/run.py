@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from monkeyrun.errors import Location
-from monkeyrun.graph.nested import map_tensors
 from monkeyrun.graph.part import Context, Part
 from monkeyrun.graph.plan import Plan
 from monkeyrun.graph.seeds import derive_seed, seeded
+from monkeyrun.nn.nested import map_tensors
 from monkeyrun.vocabulary import Vocabulary
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from monkeyrun.nn import attention, decoder_step
-from monkeyrun.nn.attention import Memory, attend
+from monkeyrun.nn.attention import Memory
 from monkeyrun.nn.cells import scale
 from monkeyrun.nn.checks import check_tensor
 from monkeyrun.nn.decoder_step import Decoder, DropoutMasks
@@ -20,8 +20,6 @@ from monkeyrun.nn.native import library
 from monkeyrun.nn.packing import Packing
 from monkeyrun.nn.precision import precision_of
 from monkeyrun.nn.rnn import FusedRNN
-
-__all__ = ["Memory", "attend", "attention_rnn", "attention_step"]
 
 
 def attention_rnn(
@@ -73,25 +71,24 @@ def attention_rnn(
 
 
 def attention_step(
-    embedded: Tensor,
+    cell_input: Tensor,
     state: Tensor,
-    previous_contexts: Tensor,
-    attend_fn: Callable[[Tensor], Tensor],
+    attend: Callable[[Tensor], Tensor],
+    context_size: int,
     cell: FusedRNN,
     *,
-    feeding: nn.Linear | None,
     conditional: FusedRNN | None,
     dropout: float,
     drop_state: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """One step of `attention_rnn` with any attention: the output, the contexts and the state.
+    """One step of `attention_rnn`, after the feeding: the output, the contexts and the state.
 
-    `attend_fn` maps queries (batch, output) to contexts as wide as `previous_contexts`.
+    `attend` is any attention, from queries (batch, output) to contexts (batch, context_size).
     """
-    batch, context_size = previous_contexts.shape
-    masks = _draw_masks(batch, context_size, cell, feeding, dropout)
-    decoder = _from_modules(batch, cell, feeding, conditional, drop_state)
-    return decoder_step.step(decoder, masks, attend_fn, embedded, state, previous_contexts)
+    batch = len(cell_input)
+    masks = _draw_masks(batch, context_size, cell, None, dropout)
+    decoder = _from_modules(batch, cell, None, conditional, drop_state)
+    return decoder_step.step(decoder, masks, attend, cell_input, state)
 
 
 def _check(

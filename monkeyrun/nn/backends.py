@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from monkeyrun.errors import UserError
-from monkeyrun.nn import cells, layer
+from monkeyrun.nn import cells, fused_layer
 from monkeyrun.nn.cells import State, Sweep
 from monkeyrun.nn.gpu import cudnn
 from monkeyrun.nn.gpu.trial import matches_definition
@@ -22,7 +22,7 @@ from monkeyrun.nn.packing import Packing
 from monkeyrun.nn.parameters import beyond_torch
 from monkeyrun.nn.spec import Backend, Mode, RNNSpec
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 RunLayer = Callable[[Mode, int, Packing, Tensor, list[Sweep]], tuple[Tensor, list[State]]]
 
@@ -111,7 +111,7 @@ def _beyond_cudnn(spec: RNNSpec) -> str | None:
     return f"has no {' or '.join(lacking)}" if lacking else None
 
 
-_native: RunLayer = partial(layer.run_layer, recurrence.time_loop)
+_native: RunLayer = partial(fused_layer.run_layer, recurrence.time_loop)
 
 
 def _triton(
@@ -119,7 +119,7 @@ def _triton(
 ) -> tuple[Tensor, list[State]]:
     from monkeyrun.nn.gpu.recurrence import time_loop
 
-    return layer.run_layer(time_loop, mode, truncate, packing, inputs, sweeps)
+    return fused_layer.run_layer(time_loop, mode, truncate, packing, inputs, sweeps)
 
 
 @cache
@@ -136,7 +136,7 @@ def _triton_is_trusted(spec: RNNSpec, device: torch.device) -> bool:
         problem = "their results differ from those of torch ops"
     except Exception as error:  # a missing compiler or an old GPU shows in many ways
         problem = f"{type(error).__name__}: {error}"
-    logger.warning("The Triton kernels are not used on %s, torch ops are: %s", device, problem)
+    log.warning("The Triton kernels are not used on %s, torch ops are: %s", device, problem)
     return False
 
 

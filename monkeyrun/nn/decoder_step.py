@@ -38,16 +38,9 @@ class DropoutMasks(NamedTuple):
 
 
 def step(
-    decoder: Decoder,
-    masks: DropoutMasks,
-    attend_fn: Function,
-    x: Tensor,
-    state: Tensor,
-    previous_contexts: Tensor,
+    decoder: Decoder, masks: DropoutMasks, attend_fn: Function, x: Tensor, state: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The output, the contexts and the next state."""
-    if decoder.feeding is not None:
-        x = scale(decoder.feeding(torch.cat([x, previous_contexts], 1)), masks.fed)
+    """From the cell's input `x` to the output, the contexts and the next state."""
     query, state = decoder.cell(x, state)
     contexts = attend_fn(query)
     s = query if decoder.conditional is None else decoder.conditional(contexts, query)
@@ -76,7 +69,9 @@ def loop(
             state, fed = state.detach(), fed.detach()
         step_masks = DropoutMasks(*(mask if mask is None else mask[tokens] for mask in masks))
         attend_fn = partial(_attend_all, [_select(memory, running) for memory in memories])
-        output, fed, state = step(decoder, step_masks, attend_fn, x, state, fed)
+        if decoder.feeding is not None:
+            x = scale(decoder.feeding(torch.cat([x, fed], 1)), step_masks.fed)
+        output, fed, state = step(decoder, step_masks, attend_fn, x, state)
         outputs.append(output)
         contexts.append(fed)
     return torch.cat(outputs), torch.cat(contexts)

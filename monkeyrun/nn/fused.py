@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from monkeyrun.nn.nested import map_tensors, tensors_in
 from monkeyrun.nn.precision import precision_of
 
 # Takes the outputs' gradients, and returns a gradient for each argument, nested as they are. None
@@ -25,9 +26,9 @@ def fused(definition: Callable[..., Outputs], kernel: Kernel, *arguments: Any) -
     A kernel must not keep its outputs for the backward pass, since the caller may change them.
     """
     if not torch.is_grad_enabled():
-        return kernel(*_map(_with_dense_rows, arguments))[0]
-    tensors = [_with_dense_rows(tensor) for tensor in _leaves(arguments)]
-    layout = _map(lambda _: _PLACEHOLDER, arguments)
+        return kernel(*map_tensors(_with_dense_rows, arguments))[0]
+    tensors = [_with_dense_rows(tensor) for tensor in tensors_in(arguments)]
+    layout = map_tensors(lambda _: _PLACEHOLDER, arguments)
     outputs: Outputs = _Fused.apply(_Call(definition, kernel, layout), *tensors)  # type: ignore[no-untyped-call]
     return outputs
 
@@ -42,7 +43,7 @@ class _Call(NamedTuple):
 
     def arguments(self, tensors: Sequence[Tensor]) -> Any:
         remaining = iter(tensors)
-        return _map(lambda _: next(remaining), self.layout)
+        return map_tensors(lambda _: next(remaining), self.layout)
 
 
 class _Fused(torch.autograd.Function):
@@ -92,21 +93,8 @@ def _with_dense_rows(tensor: Tensor) -> Tensor:
     return tensor if tensor.stride()[1:] == (1,) else tensor.contiguous()
 
 
-def _leaves(tree: Any) -> list[Tensor]:
-    if isinstance(tree, (tuple, list)):
-        return [leaf for branch in tree if branch is not None for leaf in _leaves(branch)]
-    return [tree] if isinstance(tree, Tensor) else []
-
-
-def _map(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
-    if isinstance(tree, (tuple, list)):
-        branches = [branch if branch is None else _map(function, branch) for branch in tree]
-        return getattr(tree, "_make", type(tree))(branches)
-    return function(tree) if isinstance(tree, Tensor) else tree
-
-
 def _matching(tree: Any, gradients: Any) -> list[Tensor | None]:
     """A gradient for each of the tree's tensors."""
     if gradients is None or not isinstance(tree, (tuple, list)):
-        return [gradients] * len(_leaves(tree))
+        return [gradients] * len(tensors_in(tree))
     return [leaf for pair in zip(tree, gradients, strict=True) for leaf in _matching(*pair)]

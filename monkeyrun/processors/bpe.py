@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from monkeyrun.files import Asset, read_lines
 from monkeyrun.processors.helpers import split_at_spaces
-from monkeyrun.vocabulary import read_merges
+from monkeyrun.vocabulary.listed import read_merges
 
 log = logging.getLogger(__name__)
 

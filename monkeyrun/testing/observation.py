@@ -15,8 +15,8 @@ from monkeyrun.decoders.autoregressive import AutoregressiveDecoder
 from monkeyrun.decoders.head import TokenHead
 from monkeyrun.decoders.search import State
 from monkeyrun.graph import Context, Part, Run
-from monkeyrun.graph.nested import map_tensors
 from monkeyrun.model.stateful import SpatialStateful, Stateful, TemporalStateful
+from monkeyrun.nn.nested import map_tensors
 from monkeyrun.vocabulary import END, START
 
 _HYPOTHESES, _STEPS = 2, 3

@@ -16,8 +16,8 @@ from monkeyrun.model.sequence_split import SequenceSplitter
 from monkeyrun.testing.observation import observe
 from monkeyrun.vocabulary import Vocabulary
 from tests import toy
-from tests.experiment.processes import launch
 from tests.model.harness import EXAMPLES, WITH_AN_EMPTY_ONE, WORDS, frames, run_of, toy_data
+from tests.processes import launch
 
 PROBE = """
 [cached]

@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 from monkeyrun.nn import FusedRNN
-from monkeyrun.nn.attention_rnn import Memory, attend, attention_rnn, attention_step
+from monkeyrun.nn.attention import Memory, attend
+from monkeyrun.nn.attention_rnn import attention_rnn, attention_step
 from monkeyrun.nn.packing import Packing
 from tests.nn.cases import MODES, assert_all_close, perturbed, scattered, with_gradients
 
@@ -63,10 +64,12 @@ class Case:
 
     def by_steps(self):
         state, contexts = self.state, torch.zeros(self.packing.batch, self.context_size)
-        steps = []
+        steps, options = [], dict(self.options)
+        feeding = options.pop("feeding")
         for inputs in self.packing.unpack(self.inputs, 6).unbind(1):
+            fed = feeding(torch.cat([inputs, contexts], 1)) if feeding else inputs
             output, contexts, state = attention_step(
-                inputs, state, contexts, self.attend, self.cell, **self.options
+                fed, state, self.attend, self.context_size, self.cell, **options
             )
             steps.append((output, contexts))
         return [self.packing.pack(torch.stack(part, 1)) for part in zip(*steps, strict=True)]

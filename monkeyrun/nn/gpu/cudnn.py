@@ -10,7 +10,7 @@ from torch import Tensor
 from monkeyrun.nn import cells
 from monkeyrun.nn.cells import State, Sweep, Weights
 from monkeyrun.nn.fused import Backward, Outputs, fused
-from monkeyrun.nn.layer import definition, paired
+from monkeyrun.nn.fused_layer import definition, paired
 from monkeyrun.nn.packing import Packing
 from monkeyrun.nn.parameters import RNNParameters, empty_torch_rnn
 from monkeyrun.nn.spec import Mode

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from monkeyrun.nn.cell_tape import CellTape, DenseTape
 from monkeyrun.nn.cells import State, scale
+from monkeyrun.nn.fused_layer import Track
 from monkeyrun.nn.gpu import gates
-from monkeyrun.nn.layer import Track
 from monkeyrun.nn.packing import Packing
-from monkeyrun.nn.tape import CellTape, Dense
 
 BLOCK = 256
 
@@ -114,7 +114,7 @@ class _Step:
         if d_kept is not None:
             d_c += d_kept
 
-    def _gru(self, candidate: Dense) -> Tensor:
+    def _gru(self, candidate: DenseTape) -> Tensor:
         if self.tape.mode == "gru_reset_before":
             self._launch(gates.reset_forward, self.fed, candidate.x[self.tokens], BEFORE=True)
             candidate.forward(self.tokens)
@@ -126,7 +126,7 @@ class _Step:
         self._launch(gates.update_forward, self.previous_h, new_h)
         return new_h
 
-    def _gru_backward(self, candidate: Dense, d_new_h: Tensor, d_previous_h: Tensor) -> Tensor:
+    def _gru_backward(self, candidate: DenseTape, d_new_h: Tensor, d_previous_h: Tensor) -> Tensor:
         """Returns the gradient that reaches `fed` through the candidate."""
         self._launch(gates.update_backward, self.previous_h, d_new_h, d_previous_h)
         if self.tape.mode == "gru_reset_before":
@@ -137,7 +137,7 @@ class _Step:
         self._launch(gates.reset_backward, product, product, BEFORE=False)
         return self._d_input(candidate)
 
-    def _d_input(self, layer: Dense) -> Tensor:
+    def _d_input(self, layer: DenseTape) -> Tensor:
         return layer.backward(self.tokens) @ layer.weight
 
     def _launch(self, kernel: Any, *matrices: Tensor, **constants: bool) -> None:

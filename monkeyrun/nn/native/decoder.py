@@ -12,17 +12,17 @@ from torch.nn import functional
 
 from monkeyrun.nn import cells, decoder_step
 from monkeyrun.nn.attention import Memory
+from monkeyrun.nn.cell_tape import CellTape, DenseTape
 from monkeyrun.nn.cells import Masks, State, Weights
 from monkeyrun.nn.decoder_step import DropoutMasks
 from monkeyrun.nn.fused import Backward, Outputs, fused
-from monkeyrun.nn.layer import copy_of
+from monkeyrun.nn.fused_layer import copy_of
 from monkeyrun.nn.native import library, structs
 from monkeyrun.nn.native.attention import MemoryGradients, memory_struct
 from monkeyrun.nn.native.product import multiply
 from monkeyrun.nn.native.recurrence import cell_struct, dense_struct, packing_struct
 from monkeyrun.nn.packing import Packing
 from monkeyrun.nn.spec import Mode
-from monkeyrun.nn.tape import CellTape, Dense
 
 
 class Cell(NamedTuple):
@@ -86,7 +86,7 @@ class _Tape:
         self.queries = self._buffer(job.cell.weights.weight_hh.shape[1])
         self.attended = self._buffer(sum(memory.values.shape[2] for memory in job.memories))
         self.projections = [
-            Dense(memory.query_weight, self.queries, self._buffer(len(memory.query_weight)))
+            DenseTape(memory.query_weight, self.queries, self._buffer(len(memory.query_weight)))
             for memory in job.memories
         ]
         self.weights = [self._buffer(memory.keys.shape[1]) for memory in job.memories]
@@ -98,8 +98,8 @@ class _Tape:
             of_inputs, of_contexts = weight.tensor_split([job.inputs.shape[1]], 1)
             fed, previous = self._buffer(len(weight)), self._buffer(of_contexts.shape[1])
             self.cell = CellTape(*job.cell, Masks(), self._buffer(len(weight)))
-            self.hoisted = Dense(of_inputs, job.inputs, fed, bias)
-            self.feeding = Dense(of_contexts, previous, fed, adds=True)
+            self.hoisted = DenseTape(of_inputs, job.inputs, fed, bias)
+            self.feeding = DenseTape(of_contexts, previous, fed, adds=True)
         else:
             self.cell = CellTape(*job.cell, Masks(), job.inputs)
             self.hoisted = self.cell.input

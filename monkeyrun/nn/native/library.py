@@ -15,7 +15,7 @@ from torch import Tensor
 from monkeyrun.errors import UserError, suggest
 from monkeyrun.nn.native import recipe
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 VARIABLE = "MONKEYRUN_KERNELS"
 _TITLES = {"avx512": "AVX-512", "avx2": "AVX2", "baseline": "baseline"}
@@ -49,7 +49,7 @@ def load() -> Library | None:
             return _open(_path(name), _TITLES[name])
         except OSError as error:
             problems.append(str(error))
-    logger.warning(
+    log.warning(
         "The compiled kernels cannot be used: %s. On the CPU, recurrent layers, attention and "
         "losses run as plain torch ops, several times slower. To build the kernels, install "
         "monkeyrun again where there is a C++17 compiler.",

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import get_args
 
-from monkeyrun.nn.layer import Track
+from monkeyrun.nn.cell_tape import CellTape, DenseTape
+from monkeyrun.nn.fused_layer import Track
 from monkeyrun.nn.native import library, structs
 from monkeyrun.nn.packing import Packing
 from monkeyrun.nn.spec import Mode
-from monkeyrun.nn.tape import CellTape, Dense
 
 
 def time_loop(packing: Packing, tracks: list[Track], truncate: int, backward: bool) -> None:
@@ -23,7 +23,7 @@ def packing_struct(packing: Packing) -> structs.Packing:
     return structs.Packing(offsets=offsets, steps=packing.steps, batch=packing.batch)
 
 
-def dense_struct(dense: Dense | None) -> structs.DenseTape | None:
+def dense_struct(dense: DenseTape | None) -> structs.DenseTape | None:
     if dense is None:
         return None
     outputs, inputs = dense.weight.shape

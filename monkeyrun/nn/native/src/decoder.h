@@ -1,4 +1,4 @@
-// The attention decoder's time loop. attention_rnn.py is the definition.
+// The attention decoder's time loop. decoder_step.py is the definition.
 #pragma once
 
 #include <vector>

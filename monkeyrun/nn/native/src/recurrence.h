@@ -7,7 +7,7 @@ namespace monkeyrun {
 
 enum class Mode : Index { kTanh, kRelu, kLstm, kGru, kGruResetBefore };
 
-// One direction of one layer. tape.py allocates it and says what each part is.
+// One direction of one layer. cell_tape.py allocates it and says what each part is.
 struct CellTape {
   Mode mode;
   Index units, h_size;

@@ -6,7 +6,7 @@ import pytest
 
 from monkeyrun.training import tensor_file
 from tests import toy
-from tests.experiment.processes import EVERYTHING, EVERYTHING_ON, launch, log
+from tests.processes import EVERYTHING, EVERYTHING_ON, launch, log
 
 
 def records(directory):

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from monkeyrun.nn import cells
+from monkeyrun.nn.cell_tape import CellTape
 from monkeyrun.nn.cells import State, Sweep
 from monkeyrun.nn.fused import Backward, Outputs, fused
 from monkeyrun.nn.native.product import multiply
 from monkeyrun.nn.packing import Packing
 from monkeyrun.nn.spec import Mode
-from monkeyrun.nn.tape import CellTape
 
 
 class Track(NamedTuple):

@@ -16,7 +16,7 @@ from monkeyrun.nn.spec import Mode
 ALL = slice(None)
 
 
-class Dense:
+class DenseTape:
     """y = norm(x weight^T) + bias, on (tokens, size) buffers.
 
     Args:
@@ -99,14 +99,14 @@ class CellTape:
         bias = weights.bias_ih + weights.bias_hh
         if mode == "gru":  # the candidate's recurrent bias is under the reset gate
             bias[self._split :] = weights.bias_ih[self._split :]
-        self.input = Dense(
+        self.input = DenseTape(
             weights.weight_ih, inputs, self.gates, bias, gain=weights.gain_ih, group=self.units
         )
         first = slice(self._split)
         self.recurrent = self._from_h(first, fed, self.gates[:, first])
         self.second = self._second(fed)
 
-    def _second(self, fed: Tensor) -> Dense | None:
+    def _second(self, fed: Tensor) -> DenseTape | None:
         candidate = slice(self._split, None)
         if self.mode == "gru":
             bias = self.weights.bias_hh[candidate]
@@ -115,12 +115,14 @@ class CellTape:
             return self._from_h(candidate, self._buffer(self.units), self.gates[:, candidate])
         if self.weights.weight_hr is None:
             return None
-        return Dense(self.weights.weight_hr, self._buffer(self.units), self._buffer(self.h_size))
+        return DenseTape(
+            self.weights.weight_hr, self._buffer(self.units), self._buffer(self.h_size)
+        )
 
-    def _from_h(self, rows: slice, x: Tensor, y: Tensor, bias: Tensor | None = None) -> Dense:
+    def _from_h(self, rows: slice, x: Tensor, y: Tensor, bias: Tensor | None = None) -> DenseTape:
         weight, gains = self.weights.weight_hh[rows], self.weights.gain_hh
         gain = None if gains is None else gains[rows]
-        return Dense(weight, x, y, bias, adds=bias is None, gain=gain, group=self.units)
+        return DenseTape(weight, x, y, bias, adds=bias is None, gain=gain, group=self.units)
 
     def _buffer(self, width: int) -> Tensor:
         return self._like.new_empty(len(self._like), width)

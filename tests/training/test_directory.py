@@ -122,7 +122,7 @@ def test_a_directory_s_sections_write_nothing_and_reach_no_methods(train, comman
     add_to_the_last_section(
         "postprocess=<evil>\n[evil]\nclass=writers.auto.AutoWriter\npath='made'\nitems=[['x']]\n"
     )
-    assert "will not write made" in command("eval", "out", status=2).err
+    assert "this would write made" in command("eval", "out", status=2).err
     assert not Path("made").exists()
 
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import monkeyrun
 from tests import toy
-from tests.experiment.processes import EVERYTHING, EVERYTHING_ON, free_port, launch, log
+from tests.processes import EVERYTHING, EVERYTHING_ON, free_port, launch, log
 
 pytestmark = pytest.mark.slow
 
