@@ -50,7 +50,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["README", "docs/ini", "docs/views", "docs/probing", "docs/commands"]
+    "name", ["README", *(f"docs/{page}" for page in "ini views probing commands training".split())]
 )
 def test_ini_examples_are_right_but_for_the_sections_that_they_leave_out(name, tmp_path):
     examples = blocks(ROOT / f"{name}.md", "ini")
@@ -98,6 +98,14 @@ def test_the_recipes_among_the_experiments_are_what_init_prints(script, shared, 
     assert len(recipes) == 7
     for line, _, rest in recipes:
         assert command(*shlex.split(line)[2:]).out == rest
+
+
+def test_the_language_model_of_the_manual(train):
+    example = blocks(ROOT / "docs/training.md", "ini")[0].replace("<vocabulary>", "<letters>")
+    settings = ["trainer.decoders=[<model>]", "runners=[<xents>, <samples>]", "model.rnn_size=8"]
+    scoring = ["model.data_id=source", "evaluation=[('xents', 'source', <perplexity>)]"]
+    train(*settings, *scoring, "model.max_output_len=9", "epochs=5", more=example)
+    assert 5 < toy.reports(kind="val")[-1]["xents/Perplexity"] < 7  # five letters, and the end
 
 
 def test_the_experiments_are_in_current_spellings(command):

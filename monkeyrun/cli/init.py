@@ -16,6 +16,7 @@ import importlib
 import sys
 from pathlib import Path
 
+from monkeyrun.cli import _flags
 from monkeyrun.errors import UserError
 from monkeyrun.files import read_lines
 
@@ -32,15 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what to probe: a Hugging Face model's name or folder, or a run's directory; by "
         "default distilbert/distilbert-base-uncased",
     )
+    _flags.add_trust(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from monkeyrun.recipes.ini import Request
 
     output = arguments.output or f"runs/{arguments.task}"
-    request = Request(arguments.train, arguments.dev, arguments.test, output, arguments.model)
-    if request.model and arguments.task != "probe":
-        raise UserError("--model is for the task probe", "leave it out")
+    files = arguments.train, arguments.dev, arguments.test
+    request = Request(*files, output, arguments.model, arguments.trust_code)
+    if (request.model or request.trust_code) and arguments.task != "probe":
+        raise UserError("--model and --trust-code are for the task probe", "leave them out")
     for split in request.splits().values():
         for path in split.split(",") if arguments.task == "translate" else [split]:
             if Path(path).is_dir() and arguments.task == "probe":

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import functools
+import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, cast
@@ -99,6 +101,8 @@ class Checker:
             )
         elif accepts(annotation, render(written)):
             fix = f'write {key}="{written}"'
+        else:
+            fix = _relative_that_fits(annotation, value)
         targets = (self.document.target(reference) for reference in section.references(key))
         classes = [f"[{s.name}] is {s.get('class')}" for s, rest in targets if s and not rest]
         cause = f"{key} must be {describe(annotation)}, not {render(written):.200}"
@@ -181,3 +185,17 @@ class Checker:
 
     def _fail(self, section: Section, key: str | None, cause: str, fix: str = "") -> None:
         self.errors.append(section.error(key, cause, fix))
+
+
+def _relative_that_fits(annotation: Any, value: Any) -> str:
+    """A fix for a section of the wrong class: one beside it, such as a view with more to show."""
+    for wrong in cast(list[object], atoms(value)):
+        if isinstance(wrong, Unbuilt) and wrong.kind:
+            name, module = wrong.kind.__name__, sys.modules.get(wrong.kind.__module__)
+            others = getattr(module, "__dict__", {})
+            for near in difflib.get_close_matches(name, others, cutoff=0.75):
+                swap = {id(wrong): Unbuilt(others[near])}
+                changed = map_atoms(lambda atom, swap=swap: swap.get(id(atom), atom), value)  # type: ignore[misc]
+                if isinstance(others[near], type) and accepts(annotation, changed):
+                    return f"use {near} in place of {name}"
+    return ""

@@ -18,6 +18,7 @@ from monkeyrun.config.values import (
     Template,
     Value,
     Variable,
+    atoms,
     map_atoms,
     parse_loosely,
 )
@@ -42,6 +43,18 @@ def expand_variables(document: Document, now: str | None = None) -> Document:
         section.entries = {key: expander.entry(entry) for key, entry in section.entries.items()}
     raise_all(expander.errors)
     return document
+
+
+def names_in_use(document: Document) -> set[str]:
+    """The variables that a document which expands has values of, in lower case."""
+    values = (atom for s in document for entry in s.entries.values() for atom in atoms(entry.value))
+    names = set()
+    for atom in values:
+        if isinstance(atom, Variable):
+            names.add(atom.name)
+        elif isinstance(atom, Template):
+            names |= {name for _, name, _, _ in string.Formatter().parse(atom.text) if name}
+    return {name.lower() for name in names}
 
 
 class _Expander:

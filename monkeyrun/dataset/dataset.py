@@ -160,6 +160,18 @@ class Dataset:
         dataset._origin = replace(dataset._origin, join=self.join, told=self._told_of_input)
         return dataset
 
+    def derive_as(self, other: Dataset) -> list[str]:
+        """Adds the series that `other` derives from those that this one has, and names them."""
+        added = []
+        for name, own in other._series.items():
+            if name in self.series or not isinstance(own, DerivedSeries):
+                continue
+            if set(own.inputs) <= set(self.series):
+                self._series = {**self._series, name: own}
+                self.series.append(name)
+                added.append(name)
+        return added
+
     @cached_property
     def _told_of_input(self) -> set[Any]:
         """Shared by all that `with_items` makes, so that a server warns once, not per request."""

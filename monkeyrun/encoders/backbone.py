@@ -48,6 +48,8 @@ class Backbone(nn.Module):
             config = library.AutoConfig.from_pretrained(model, **options)
             # Either could name a repository of kernels, which would be fetched and run.
             config._attn_implementation = config._experts_implementation = None
+            if modality == "text" and not hasattr(config.get_text_config(), "vocab_size"):
+                raise UserError(f"{model} is no model of text", "use ImageEncoder", key="model")
             self.processor = _processor(library, model, modality, options)
             if isinstance(model, StoredCopy):
                 self.files = read_folder(model)
@@ -80,9 +82,8 @@ def _loading(model: str) -> Iterator[Any]:
         raise
     except (OSError, ValueError, ImportError) as error:
         fix = "name a model on the Hugging Face hub, or a folder that save_pretrained has written"
-        raise UserError(
-            f"cannot load {model}: {str(error).strip():.400}", fix, key="model"
-        ) from None
+        place = model if Path(model).is_dir() else f"{model}, which is no folder, from the hub"
+        raise UserError(f"cannot load {place}: {error!s:.400}", fix, key="model") from None
     finally:
         library.logging.set_verbosity(verbosity)
         if has_bars:

@@ -12,8 +12,8 @@ from monkeyrun.compat.names import advice, current_key, current_symbol
 from monkeyrun.config.document import Document, Section, read_document
 from monkeyrun.config.symbols import looks_like_code
 from monkeyrun.config.values import Atom, Symbol, map_atoms
-from monkeyrun.config.variables import expand_variables, timestamp
-from monkeyrun.errors import Location, UserError
+from monkeyrun.config.variables import expand_variables, names_in_use, timestamp
+from monkeyrun.errors import Location, UserError, suggest
 from monkeyrun.training.directory import earlier_time
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,10 @@ class Configuration:
         if continuing and "main" in expanded.sections:
             now = earlier_time(str(expanded.sections["main"].get("output")), now) or now
             expanded = expand_variables(written, now)
+        used = names_in_use(written)
+        for name in (own.partition("=")[0].strip() for own in (overrides or Overrides()).variables):
+            if name.lower() not in used:
+                log.warning("-v %s has no effect on %s: %s", name, path, suggest(name, used))
         upgraded = upgrade(_with_text_settled(expanded))
         for note in upgraded.notes:
             log.warning("%s", note)

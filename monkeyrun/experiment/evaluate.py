@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,11 +14,13 @@ import torch
 from monkeyrun.config.builder import Assets
 from monkeyrun.config.schema import Schema
 from monkeyrun.dataset import Dataset
+from monkeyrun.errors import UserError
 from monkeyrun.experiment import early_checks
 from monkeyrun.experiment.configuration import Configuration
-from monkeyrun.experiment.experiment import check_configuration
+from monkeyrun.experiment.experiment import Experiment, check_configuration
 from monkeyrun.experiment.probe_report import ProbeReport, probe_reports
 from monkeyrun.experiment.stored import StoredModel
+from monkeyrun.graph import Context, Plan
 from monkeyrun.training.evaluation import Evaluation, write_outputs
 from monkeyrun.training.settings import listed
 
@@ -60,6 +63,8 @@ def evaluate(stored: StoredModel, given: Datasets | None, device: torch.device) 
     if not datasets:
         fix = "give eval an INI file with test_datasets in its [main]"
         raise configuration.main.error(None, "has no test_datasets and no val_dataset", fix)
+    if given:
+        _derive_what_is_lacking(datasets, stored, experiments[0])
     members = [experiment.member for experiment in experiments]
     evaluations = [Evaluation(members, settings, dataset.series) for dataset in datasets]
     for dataset, evaluation in zip(datasets, evaluations, strict=True):
@@ -83,3 +88,16 @@ def evaluate(stored: StoredModel, given: Datasets | None, device: torch.device) 
         reports = probe_reports(evaluation.runners, dataset.name, results.scores)
         scores.append(Scored(dataset.name, results.scores, reports))
     return scores
+
+
+def _derive_what_is_lacking(
+    datasets: Sequence[Dataset], stored: StoredModel, experiment: Experiment
+) -> None:
+    """A datasets INI cannot name the run's own preprocessors, such as its learnt subwords."""
+    parts = [runner.part for runner in experiment.runners]
+    wanted = Plan(experiment.model, parts, Context.EVAL).series()
+    for dataset in (own for own in datasets if not set(wanted) <= set(own.series)):
+        # Nothing else needs the training set, so it may well be one that cannot be built here.
+        with suppress(UserError):
+            if (template := stored.train_dataset()) and (added := dataset.derive_as(template)):
+                log.info("%s gets %s as in training", dataset.name, ", ".join(added))

@@ -59,7 +59,8 @@ class Predictor:
             self._needed += getattr(function, "input_series", ())
         self.input_series = template.sources(self._needed)
         if not self.input_series:
-            raise UserError("the model reads no input", "score text with monkeyrun eval instead")
+            fix = "use monkeyrun eval, which scores a dataset's lines, or draws a sample for each"
+            raise UserError("the model reads no input", fix)
         available = template.with_items({name: [] for name in self.input_series}).series
         self._evaluation = Evaluation(members, settings, available)
         self._lock = threading.Lock()

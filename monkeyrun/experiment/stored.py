@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from monkeyrun.dataset import Dataset
 from monkeyrun.errors import Location, UserError
 from monkeyrun.experiment.configuration import Configuration, Overrides
 from monkeyrun.experiment.experiment import INFERENCE_KEYS, SCHEMA, Experiment, check_configuration
@@ -51,6 +52,14 @@ class StoredModel:
             self.configuration, SCHEMA, keys, stored, trusted=self.trusted, more_errors=more_errors
         )
         return Experiment(self.configuration, builder, keys, device)
+
+    def train_dataset(self) -> Dataset | None:
+        """That alone, for its preprocessors. Its files stay shut."""
+        keys, stored = ["train_dataset"], self.directory.manifest.assets()
+        builder = check_configuration(
+            self.configuration, SCHEMA, keys, stored, trusted=self.trusted
+        )
+        return builder.arguments(self.configuration.main, SCHEMA, keys).get("train_dataset")
 
     def load(self, experiment: Experiment, prefix: str | None = None) -> Experiment:
         checkpoint = Checkpoint.read(

@@ -156,8 +156,6 @@ class Job:
         if not resuming:
             outputs = (path for d in prepared.scored for path, _ in d.outputs.values())
             directory.set_run_aside(outputs)
-        for average in directory.path.glob("variables.data.avg*"):
-            log.warning("eval and predict will still prefer %s: make it again afterwards", average)
         self._write_configuration(original)
         for name, content in files.items():
             write_bytes(directory.path / name, content)
@@ -191,6 +189,8 @@ class Job:
         elif reporter is not None:
             tags = ["train/loss"] + [f"val/{metric.key}" for metric in settings.metrics]
             reporter.board.hyperparameters(self._hyperparameters(), tags)
+        if self.group.leads and not loop.is_done():
+            directory.retire_averages()
         with deferring_signals() as stop:
             loop.run(stop)
             with loop.average.applied():

@@ -9,6 +9,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from monkeyrun import trust
 from monkeyrun.errors import UserError
 from monkeyrun.graph import Context, Part, Plan, Run, once_per_batch
 from monkeyrun.graph.fingerprint import fingerprint
@@ -44,6 +45,7 @@ class _Place:
 
     def __init__(self, directory: str) -> None:
         self._directory = Path(directory)
+        self._is_writable = trust.is_trusted()
         self._stamp: object = None
 
     def shelf(self, encoder: Part, run: Run) -> Shelf:
@@ -52,7 +54,7 @@ class _Place:
         stamp = [(id(tensor), tensor._version) for tensor in tensors], model.precision, model.dtype
         if stamp != self._stamp:  # torch counts a tensor's changes, so hashing is rarely needed
             key = fingerprint([encoder, model.precision, str(model.dtype)])
-            self._shelf, self._stamp = Shelf(self._directory / key), stamp
+            self._shelf, self._stamp = Shelf(self._directory / key, self._is_writable), stamp
         return self._shelf
 
 

@@ -31,14 +31,14 @@ class Shelf:
     The files are memory-mapped. A damaged one is deleted, and what it held is then missing.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_writable: bool) -> None:
         self.folder = folder
         self._files: set[Path] = set()
         self._places: dict[str, Path] = {}
         self._verified: set[Path] = set()
         self._mapped = functools.lru_cache(_OPEN_FILES)(self._map)
-        self._is_writable = True
-        for partial in folder.glob(".*.partial"):
+        self._is_writable = is_writable
+        for partial in folder.glob(".*.partial") if is_writable else ():
             with suppress(OSError):
                 if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
                     partial.unlink()
@@ -88,7 +88,7 @@ class Shelf:
         except (safetensors.SafetensorError, OSError) as error:
             log.warning("%s cannot be read, so its examples are computed again: %s", path, error)
             self._places = {name: own for name, own in self._places.items() if own != path}
-            if not isinstance(error, OSError):
+            if self._is_writable and not isinstance(error, OSError):
                 with suppress(OSError):
                     path.unlink()
 

@@ -30,7 +30,7 @@ def from_experiment(
     subword_pooling: Pooling | None = None,
     trust_code: bool = False,
 ) -> Part:
-    """An encoder of a finished run, with its inputs, vocabulary, preprocessing and best weights.
+    """An encoder of a finished run, with its inputs, vocabulary, preprocessing and weights.
 
     It reads the series that the run read from files, or `data_id` in their place, as `predict`
     would read those lines. `random_init` gives its untrained twin. With `subword_pooling` there is
@@ -119,7 +119,8 @@ class _TrainedByWord(_Trained):
         series = [name for text in texts for name in text.data_ids]
         if len(series) != 1 or len(data_ids) != 1 or not isinstance(old.part, TemporalStateful):
             cause = f"{old.part.name} is no sequence of states over one embedded text"
-            raise UserError(cause, "remove subword_pooling", key="subword_pooling")
+            fix = "remove subword_pooling; for a part that is from_experiment itself, set it there"
+            raise UserError(cause, fix, key="subword_pooling")
         self.pooling = pooling
         self._series, self._text = series[0], texts[0]
 

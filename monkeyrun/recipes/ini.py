@@ -21,6 +21,7 @@ class Request:
     test: str | None
     output: str
     model: str | None = None
+    trust_code: bool = False
 
     def splits(self) -> dict[str, str]:
         """Each split's argument. Without a development set, that is the training set's."""
@@ -106,7 +107,7 @@ max_size={size}
 """
 
 
-def trainer_sections(decoder: str, rate: float, budget: Budget) -> str:
+def trainer_sections(decoder: str, rate: float, budget: Budget, decay: float = 0.05) -> str:
     return f"""\
 ; The rate warms up, and then falls to zero at the last step.
 [rate]
@@ -119,7 +120,7 @@ total_steps=$steps
 class=torch.optim.AdamW
 lr=<rate>
 betas=(0.9, 0.98)
-weight_decay=0.05
+weight_decay={decay}
 
 [trainer]
 class=trainers.CrossEntropyTrainer

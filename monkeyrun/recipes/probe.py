@@ -1,12 +1,13 @@
 """What each layer of a frozen encoder knows about the tags of words."""
 
+import math
 from pathlib import Path
 from statistics import fmean
 
 import torch
 
 from monkeyrun.config.values import render
-from monkeyrun.errors import UserError
+from monkeyrun.errors import UserError, suggest
 from monkeyrun.experiment.excerpt import encoders_of
 from monkeyrun.experiment.stored import StoredModel
 from monkeyrun.model.sequence import text_inputs
@@ -16,17 +17,21 @@ from monkeyrun.recipes.tag import Corpus
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased"
 _WORDS_IN_A_BATCH = 400
+_LEAST_UPDATES = 1000
 
 
 def write(request: ini.Request) -> str:
     corpus = Corpus.read(request.train)
     model = request.model or DEFAULT_MODEL
     is_run = any(Path(model, name).is_file() for name in ("resolved.ini", "experiment.ini"))
-    encoder, lowercases = _of_run(model) if is_run else (_pretrained(model), False)
+    encoder, lowercases = (
+        _of_run(model, request.trust_code) if is_run else (_pretrained(model), False)
+    )
     derived = {"control": '(<control_task>, "words")'}
     if lowercases:
         derived["lower"] = '(processors.helpers.lowercase, "words")'
     test = "test_datasets=[<test>]\n" if request.test else ""
+    batch_size = max(round(_WORDS_IN_A_BATCH / fmean(map(len, corpus.tags))), 1)
     main = f"""\
 [main]
 name="probe"
@@ -36,9 +41,10 @@ val_dataset=<dev>
 {test}trainer=<trainer>
 runners=[<runner>]
 ; About {_WORDS_IN_A_BATCH} words.
-batch_size={max(round(_WORDS_IN_A_BATCH / fmean(map(len, corpus.tags))), 1)}
-epochs=10
-logging_period="epoch"
+batch_size={batch_size}
+; Ten, or as many as make {_LEAST_UPDATES:,} updates. If the loss still falls fast, train longer.
+epochs={max(10, math.ceil(_LEAST_UPDATES / math.ceil(len(corpus.tags) / batch_size)))}
+logging_period=100
 ; Validation follows the last update. Each earlier one would save the whole encoder again.
 validation_period="9d"
 """
@@ -104,6 +110,10 @@ words_id="words"
 
 
 def _pretrained(model: str) -> str:
+    folder = Path(model).parent
+    if folder.name and folder.is_dir() and not Path(model).is_dir():
+        fix = suggest(Path(model).name, (path.name for path in folder.iterdir()))
+        raise UserError(f"there is no folder {model}", fix[:300])
     return f"""\
 [encoder]
 class=encoders.pretrained.TextEncoder
@@ -112,9 +122,9 @@ data_id="words"
 """
 
 
-def _of_run(directory: str) -> tuple[str, bool]:
+def _of_run(directory: str, trust_code: bool) -> tuple[str, bool]:
     """The section of the run's deepest encoder of text, and whether that knows only lower case."""
-    stored = StoredModel(directory)
+    stored = StoredModel(directory, trust_code=trust_code)
     encoders = encoders_of(stored.build(torch.device("cpu"), ["trainer"]))
     depths = {
         name: len(part.layer_sizes)
@@ -133,6 +143,7 @@ class=model.trained.from_experiment
 directory={render(directory)}
 part={render(name)}
 """
+    section += "trust_code=True\n" * trust_code
     if lowercases:
         section += '; The run has seen only lower case.\ndata_id="lower"\n'
     else:

@@ -33,7 +33,7 @@ def write(request: ini.Request) -> str:
     limits = {name: ini.length_limit(symbols[name].lengths(cells[name])) for name in cells}
     examples = len(cells["source"])
     budget = ini.Budget(examples, 64 if examples > 2000 else 32, epochs=40, least=1500, most=20_000)
-    size, dropout = (256, 0.3) if examples < 50_000 else (384, 0.15)
+    size, dropout, decay = (256, 0.3, 0.3) if examples < 50_000 else (384, 0.15, 0.05)
     with_features = "features" in columns
     evaluation = '[("target", evaluators.WER), ("target", evaluators.AccuracySeqLevel)]'
     model = f"""\
@@ -76,7 +76,7 @@ label_smoothing=0.1
             *map(ini.vocabulary_section, columns),
             *[_FEATURES] * with_features,
             model,
-            ini.trainer_sections("decoder", 0.003, budget),
+            ini.trainer_sections("decoder", 0.003, budget, decay),
             ini.beam_sections("target", limits["target"], 0.6),
         ]
     )

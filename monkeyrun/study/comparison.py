@@ -12,6 +12,8 @@ from monkeyrun.experiment.figures import plot, table
 from monkeyrun.files import write_text
 from monkeyrun.study.records import Record
 
+_MOST_KEYS = 6
+
 
 class Comparison:
     """Runs that differ in the seed alone are one row."""
@@ -34,13 +36,15 @@ class Comparison:
         return [(fmean(c) if c else None, stdev(c) if len(c) > 1 else None) for c in columns]
 
     def as_text(self) -> str:
-        rows = [[*self.keys, "runs", *self.scores, "seconds"]]
+        by_name = len(self.keys) > _MOST_KEYS
+        rows = [[*(["run"] if by_name else self.keys), "runs", *self.scores, "seconds"]]
         for (*values, state), group in self.groups.items():
             *scores, (seconds, _) = self._statistics(group)
             cells = [" ± ".join(f"{n:.4g}" for n in pair if n is not None) for pair in scores]
+            values = [str(group[0].folder)] if by_name else values
             shown = [value if len(value) <= 40 else f"...{value[-37:]}" for value in values]
             rows.append([*shown, f"{len(group)} {state}", *cells, f"{seconds:.0f}"])
-        return table(rows)
+        return table(rows) + f"\n{len(self.keys)} settings differ: --csv lists them" * by_name
 
     def write_csv(self, path: str) -> None:
         text = io.StringIO()
@@ -64,7 +68,8 @@ class Comparison:
                 settings = (
                     f"{key}={value:.40}" for key, value in zip(self.keys, values, strict=False)
                 )
-                labels.append(", ".join(settings) or group[0].folder.name)
+                is_short = 0 < len(self.keys) <= _MOST_KEYS
+                labels.append(", ".join(settings) if is_short else group[0].folder.name)
             metrics = dict.fromkeys(r.metric for group in self.groups.values() for r in group)
             axes.set(xlabel="step", ylabel=", ".join(filter(None, metrics)))
             axes.legend(lines, labels, fontsize="small")

@@ -110,6 +110,12 @@ class OutputDirectory:
                 (self.path / folder).rmdir()
         log.info("the run that was in %s is now in %s", self.path, previous)
 
+    def retire_averages(self) -> None:
+        """Training goes on, and an average would still be preferred to what it finds."""
+        for path in self._files(r"variables\.data\.avg.*"):
+            new = path.replace(path.with_name(path.name.replace(".avg", ".outdated.avg", 1)))
+            log.warning("%s is of the training so far, and is now %s", path, new.name)
+
     def default_checkpoint(self) -> Path:
         """An average if there is one, else the best, else the last. Of the latest continuation."""
         marks = (re.search(r"\.cont-(\d+)", path.name) for path in self.path.glob("variables.*"))

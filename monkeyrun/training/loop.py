@@ -93,11 +93,11 @@ class Loop:
     def run(self, stop: StopRequest) -> None:
         """Trains to the end, which is always reported, validated and saved."""
         self._origin = time.perf_counter() - self.progress.seconds
-        while not self._is_done():
+        while not self.is_done():
             for batch in self._epoch():
                 if self._train(batch):
                     self._do_what_is_due(stop)
-                    if self._is_done():
+                    if self.is_done():
                         break
             else:
                 self._end_epoch()
@@ -108,7 +108,7 @@ class Loop:
         self._validate()
         self._save_state()
 
-    def _is_done(self) -> bool:
+    def is_done(self) -> bool:
         epochs, max_steps = self.settings.epochs, self.settings.max_steps
         return (
             (epochs is not None and self.progress.epoch > epochs)

@@ -66,3 +66,24 @@ def test_training_outlives_the_reader_of_its_log(train):
         process.stderr.close()
     assert process.returncode == 0
     assert toy.reports()[-1]["step"] == 14
+
+
+def test_a_variable_that_nothing_uses_is_pointed_out(train):
+    flags = ["-v", "step=1", "-v", "Rate=0.1"]
+    log = train("max_steps=$steps", "optimizer.lr=$rate", more="[vars]\nsteps=2", flags=flags).err
+    assert "-v step has no effect on toy.ini: did you mean steps?" in log and "-v Rate" not in log
+
+
+def test_a_view_that_shows_too_little_names_the_one_that_would_do(train):
+    view = "[view]\nclass=model.gradient_blocking.TemporalStatefulView\nblocked_object=<encoder>"
+    error = train("decoder.encoders=[<view>]", more=view, status=2).err
+    assert "use TemporalStatefulWithOutputView in place of TemporalStatefulView" in error
+
+
+def test_an_average_is_not_preferred_to_later_training(train, command):
+    train("save_n_best=2")
+    command("average", "out")
+    train("save_n_best=2", flags=["--resume"])
+    assert "data.avg-0" in command("eval", "out").err
+    assert "outdated.avg-0" in train("save_n_best=2", "epochs=3", flags=["--resume"]).err
+    assert "avg" not in command("eval", "out").err

@@ -203,7 +203,7 @@ def test_a_run_is_the_same_with_it_and_the_next_one_computes_nothing(train, comm
     assert not computed
     files = set(Path("cache").rglob("*"))
     Path("new").write_text("a a a a a a a\n")
-    assert len(command("predict", "out", "new").out.split()) == 7
+    assert len(command("predict", "toy.ini", "new", *toy.sets(*PROBING)).out.split()) == 7
     assert set(Path("cache").rglob("*")) == files
 
 

@@ -13,6 +13,24 @@ from monkeyrun.testing import check_part
 from tests import toy
 from tests.model.harness import EXAMPLES, TAGS, WORDS
 
+NEW_DATA = """
+[main]
+test_datasets=[<dev>]
+
+[dev]
+class=dataset.load
+series=["words", "tags"]
+data=[("b.conllu", <form>), ("b.conllu", <upos>)]
+
+[form]
+class=readers.conllu_reader.conllu_reader
+column="form"
+
+[upos]
+class=readers.conllu_reader.conllu_reader
+column="upos"
+"""
+
 
 def write_treebank(path, count, seed):
     """A word's tag is whether it starts with a vowel, or for `b` whether it starts the sentence."""
@@ -59,7 +77,11 @@ def test_from_a_treebank_to_a_table_and_a_plot(command, train, pretrained, sourc
     tags = command("predict", "moved", "input").out.split()
     hits = sum(own == tag for own, (_, tag) in zip(tags, test, strict=True))
     assert last["accuracy"] == pytest.approx(hits / 0.8)
-    assert command("eval", "moved").out.partition("\n")[2] in outcome.err
+    table = command("eval", "moved").out.partition("\n")[2]
+    assert table in outcome.err and "selectivity" in table
+    Path("new.ini").write_text(NEW_DATA)
+    assert command("eval", "moved", "new.ini").out.endswith(table)
+    assert not Path("cache").exists()  # a directory does not choose where files are written
 
 
 def test_rules():

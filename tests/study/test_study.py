@@ -37,6 +37,15 @@ def test_compare_groups_seeds_and_keeps_text_as_text(train, command):
     assert (first["attention.name"], first["runs"]) == ("'=1+$x$", "2")
     assert float(second["val target/Accuracy"]) == best("runs/c")
     assert "=1+$x$" in Path("p.svg").read_text()
+    train(
+        "output=runs/d",
+        *(f"{key}_period=5" for key in ("logging", "validation")),
+        "epochs=1",
+        "batch_size=9",
+        "max_steps=9",
+    )
+    lines = command("compare", "runs").out.splitlines()
+    assert [line.split()[0] for line in lines] == ["run", "runs/a", "runs/c", "runs/d", "7"]
     assert "there is no run here" in command("compare", "nowhere", status=2).err
 
 
