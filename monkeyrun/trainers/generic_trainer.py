@@ -78,7 +78,7 @@ class GenericTrainer(Trainer):
 
     def attach(self, rig: Rig) -> None:
         self._rig = rig
-        self._plan = self._make_plan(rig.model, 0)
+        self._plan_for(0)
         ever_updated = self._make_plan(rig.model, LAST_STEP).parameters
         if not ever_updated:
             raise UserError("the trainer has no parameter to update", "check its var_scopes")
@@ -95,6 +95,12 @@ class GenericTrainer(Trainer):
                     self._l2[parameter] = self.l2_weight if own.l2_weight is None else own.l2_weight
         self._clear()
 
+    def _plan_for(self, step: int) -> None:
+        self._plan = self._make_plan(self._rig.model, step)
+        # Autograd adds gradients up in the order in which their nodes were made. Objectives that
+        # only look at what others train come last, so that they cannot change that order.
+        self._order = sorted(self.objectives, key=self._is_onlooker)
+
     def _clear(self) -> None:
         # Each objective is divided by its own size, which is known only when the update is due.
         separate = self.objectives if self.batches_per_update > 1 else self.objectives[:1]
@@ -105,7 +111,7 @@ class GenericTrainer(Trainer):
     def train(self, batch: Batch, number: Hashable, step: int) -> int:
         group, tally = self._rig.group, self._rig.tally
         if any(p.passes_gradient(step) == self._plan.blocks(p) for p in self._plan.parts):
-            self._plan = self._make_plan(self._rig.model, step)
+            self._plan_for(step)
         run = Run(self._plan, group.shard(batch), (number, group.rank))
         parameters = list(self._plan.parameters.values())
         with GradientTape(persistent=len(self._sums) > 1) as tape:
@@ -132,10 +138,7 @@ class GenericTrainer(Trainer):
     def _losses(self, run: Run) -> list[Loss]:
         if not len(run.batch):  # fewer examples than processes
             return [Loss(torch.zeros((), device=run.device), 0)] * len(self.objectives)
-        # Autograd adds gradients up in the order in which their nodes were made. Objectives that
-        # only look at what others train come last, so that they cannot change that order.
-        ordered = sorted(self.objectives, key=self._is_onlooker)
-        losses = {objective: objective.loss(run) for objective in ordered}
+        losses = {objective: objective.loss(run) for objective in self._order}
         return [losses[objective] for objective in self.objectives]
 
     def _is_onlooker(self, objective: Objective) -> bool:
