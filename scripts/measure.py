@@ -25,6 +25,8 @@ from monkeyrun.decoders import Decoder
 from monkeyrun.encoders import SentenceEncoder
 from monkeyrun.experiment.stored import StoredModel
 from monkeyrun.graph import Context, Model, Plan, Run
+from monkeyrun.readers.conllu_reader import conllu_reader
+from monkeyrun.recipes.probe import DEFAULT_MODEL
 from monkeyrun.runners import SaliencyRunner
 from monkeyrun.trainers import CrossEntropyTrainer
 from monkeyrun.trainers.base_trainer import Rig
@@ -149,14 +151,40 @@ def processes(_: argparse.Namespace) -> None:
         print(f"{number}: {fmean(row['tokens_per_second'] for row in rows[1:]):,.0f} tokens/s")
 
 
+def cache(arguments: argparse.Namespace) -> None:
+    """The study of experiments/layers.ini, against one plain pass and against no cache."""
+    import transformers
+
+    Path("data").mkdir(exist_ok=True)
+    Path("data/ud-partut").symlink_to(arguments.treebank)
+    sentences = list(conllu_reader("form")(sorted(map(str, arguments.treebank.glob("*.conllu")))))
+    sentences.sort(key=len)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODEL)
+    network = transformers.AutoModel.from_pretrained(DEFAULT_MODEL).requires_grad_(False)
+    start = time.perf_counter()
+    for first in range(0, len(sentences), 32):
+        words = sentences[first : first + 32]
+        network(**tokenizer(words, is_split_into_words=True, padding=True, return_tensors="pt"))
+    print(f"one pass of transformers, sorted by length: {time.perf_counter() - start:.0f} s")
+    runs = {"empty cache": [], "full cache": [], "no cache": ["frozen.blocked_object=<encoder>"]}
+    tests = []
+    for name, settings in runs.items():
+        start = time.perf_counter()
+        *rows, test = train([str(Path(__file__).parents[1] / "experiments/layers.ini")], *settings)
+        epochs = [row for row in rows if row["kind"] == "train"][-1]["seconds"]
+        print(f"{name}: {epochs:.0f} s of epochs, {time.perf_counter() - start:.0f} s in all")
+        tests.append({key: score for key, score in test.items() if key.startswith("tags/")})
+    print(json.dumps(tests[0]))
+    print("largest difference:", max(abs(t[key] - tests[0][key]) for t in tests for key in t))
+
+
 def main() -> None:
-    measures = {
-        f.__name__: f
-        for f in (sampled_speed, sampled_quality, sparse_gradients, saliency, loading, processes)
-    }
+    large_vocabularies = sampled_speed, sampled_quality, sparse_gradients
+    measures = {f.__name__: f for f in (*large_vocabularies, saliency, loading, processes, cache)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="+", choices=measures)
     parser.add_argument("--multi30k", type=lambda text: Path(text).resolve())
+    parser.add_argument("--treebank", type=lambda t: Path(t).resolve(), default="data/ud-partut")
     parser.add_argument("--model", type=lambda text: Path(text).resolve(), default="runs/g2p")
     parser.add_argument("--steps", type=int, default=150, help="of the full softmax")
     arguments = parser.parse_args()

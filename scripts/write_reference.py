@@ -21,11 +21,19 @@ this page from the code.
 """
 
 
+# A function with such a parameter is called on the data, and has no keys.
+ARGUMENTS_OF_CALLS = {"sentence", "sentences", "items", "hypothesis", "x"}
+
+
 def cell(value: object) -> str:
     return "" if value is inspect.Parameter.empty else f"`{default(value)}`"
 
 
 def entry(title: str, item: object) -> str:
+    is_plain = inspect.isfunction(item) and "<locals>" not in item.__qualname__
+    if is_plain and not ARGUMENTS_OF_CALLS.isdisjoint(Schema(item).own):
+        text = inspect.getdoc(item).removesuffix(" Name it without a section.")
+        return f"### {title}\n\n{text}\n\nName it without a section.\n"
     if not (inspect.isclass(item) or inspect.isfunction(item)) or "<locals>" in item.__qualname__:
         reported = f", reported as `{item.name}`" if isinstance(item, Evaluator) else ""
         return f"### {title}\n\nReady-made{reported}: name it without a section.\n"

@@ -37,9 +37,10 @@ class IndexedSlices:
         rows = _ANY_ROWS if flat.dense_shape is None else int(flat.dense_shape[0])
         shape = (rows, *flat.values.shape[1:])
         # Coalescing sorts and then sums, where index_add would race on a GPU.
-        sparse = torch.sparse_coo_tensor(
-            flat.indices[None].long(), flat.values, shape, check_invariants=False
-        ).coalesce()
+        # Told by its argument check_invariants, torch 2.11 warns that it was not told.
+        with torch.sparse.check_sparse_tensor_invariants(False):
+            sparse = torch.sparse_coo_tensor(flat.indices[None].long(), flat.values, shape)
+        sparse = sparse.coalesce()
         return IndexedSlices(sparse.values(), sparse.indices()[0], flat.dense_shape)
 
     def to_dense(self) -> Tensor:

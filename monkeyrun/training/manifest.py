@@ -11,6 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import monkeyrun
 from monkeyrun import vocabulary
 from monkeyrun.config.builder import Assets, Builder
@@ -18,7 +20,7 @@ from monkeyrun.errors import UserError
 from monkeyrun.training import tensor_file
 
 _KINDS = ("vocabularies", "files", "folders")
-_LIBRARIES = ("numpy", "rapidfuzz", "sacrebleu", "safetensors", "tensorboard", "torch")
+_LIBRARIES = ("numpy", "rapidfuzz", "sacrebleu", "safetensors", "tensorboard")
 
 
 class Manifest:
@@ -86,6 +88,7 @@ class Manifest:
 
 def _versions() -> Mapping[str, str]:
     own = {"monkeyrun": monkeyrun.__version__, "python": platform.python_version()}
+    own["torch"] = torch.__version__  # which names the build too
     return own | {name: metadata.version(name) for name in _LIBRARIES}
 
 

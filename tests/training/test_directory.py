@@ -117,7 +117,7 @@ def test_a_directory_s_sections_write_nothing_and_reach_no_methods(train, comman
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"vocabularies": {}}))
     command("eval", "out")
     assert not Path("words").exists()
-    method = ["-s", "runner.postprocess=<letters.save>"]
+    method = ["-s", "runner.postprocess=<letters.decode>"]
     assert "--trust-code" in command("eval", "out", *method, status=2).err
     add_to_the_last_section(
         "postprocess=<evil>\n[evil]\nclass=writers.auto.AutoWriter\npath='made'\nitems=[['x']]\n"

@@ -7,6 +7,7 @@ import pytest
 
 from monkeyrun import dataset, vocabulary
 from monkeyrun.errors import UserError
+from monkeyrun.files import write_text
 from monkeyrun.readers.plain_text_reader import tokenized_text_reader
 from monkeyrun.vocabulary import END, PAD, START, UNK, Vocabulary, from_dataset, from_wordlist
 from tests.readers.saved import WAYS, save
@@ -67,10 +68,10 @@ def test_absent_series(tmp_path, caplog):
 
 
 def test_spaces_as_tokens_survive_saving(tmp_path):
-    listed, stored = str(tmp_path / "list"), str(tmp_path / "new" / "stored.json")
+    listed, stored = str(tmp_path / "list"), str(tmp_path / "stored.json")
     words = from_dataset(corpus(tmp_path, "a b\u00a0c\u2028a\n", ""), ["text"], 99, listed)
     assert words.words[4:] == list("a b\u00a0c\u2028")
-    stored.write_text(words.to_json(), "utf-8")
+    write_text(stored, words.to_json())
     for again in (from_wordlist(listed), vocabulary.from_json(stored)):
         assert (again.words, again.counts) == (words.words, words.counts)
         assert again.fingerprint == words.fingerprint != Vocabulary("a").fingerprint
