@@ -6,6 +6,7 @@ import ctypes
 import logging
 import os
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,7 +72,9 @@ def _load_forced(name: str) -> Library | None:
 
 
 def _path(name: str) -> Path:
-    return Path(__file__).with_name(f"_{name}.abi3.so")
+    """The ending depends on the Python that built it: 3.15 adds the platform."""
+    paths = [Path(__file__).with_name(f"_{name}{suffix}") for suffix in EXTENSION_SUFFIXES]
+    return next(filter(Path.exists, paths), paths[-1])
 
 
 def _open(path: Path, title: str) -> Library:
