@@ -124,7 +124,8 @@ def write_text(path: str | Path, text: str) -> None:
 
 def read_folder(folder: str | Path) -> dict[str, bytes]:
     """The content of each file below the folder, by its path from there."""
-    files = filter(Path.is_file, sorted(Path(folder).rglob("*")))
+    paths = sorted(Path(folder).rglob("*"))
+    files = (path for path in paths if path.is_file() and path.suffix != ".partial")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 

@@ -86,6 +86,23 @@ data_id="tags"
 """
 
 
+def tagger_behind_a_view(part):
+    """The sections that `TAGGING` trains and scores."""
+    return f"""
+[view]
+class=model.gradient_blocking.TemporalStatefulView
+blocked_object=<{part}>
+{TAGGER.replace("<encoder>", "<view>")}
+[labels]
+class=runners.LabelRunner
+decoder=<tagger>
+output_series="tags"
+"""
+
+
+TAGGING = ["trainer.decoders=[<tagger>]", "runners=[<labels>]", "evaluation=[]"]
+
+
 def write_data(folder=".", train=50, val=11):
     generator = random.Random(0)
     for split, count in (("train", train), ("val", val)):

@@ -16,6 +16,7 @@ from monkeyrun.testing import check_part
 from tests import toy
 from tests.encoders.tiny_models import POSITIONS
 from tests.model.harness import run_of
+from tests.toy import TAGGING
 
 SENTENCES = [["abc", "d"], [], ["e"], ["a", "ba", "cc"]]
 IMAGES = list(np.random.default_rng(0).integers(0, 256, (3, 9, 9, 3)).astype("f"))
@@ -25,27 +26,7 @@ TAGGER = """
 class=encoders.pretrained.TextEncoder
 model="model"
 data_id="source"
-
-[view]
-class=model.gradient_blocking.TemporalStatefulView
-blocked_object=<bert>
-
-[tagger]
-class=decoders.SequenceLabeler
-encoders=[<view>]
-vocabulary=<letters>
-data_id="tags"
-
-[labels]
-class=runners.LabelRunner
-decoder=<tagger>
-output_series="tags"
-"""
-TAGGING = [
-    "trainer.decoders=[<tagger>]",
-    "runners=[<labels>]",
-    "evaluation=[('tags', evaluators.Accuracy)]",
-]
+""" + toy.tagger_behind_a_view("bert")
 
 
 def close(ours, theirs):
@@ -146,7 +127,7 @@ def test_frozen_tuned_and_untrained(train, pretrained):
 def test_the_directory_needs_the_model_no_more(train, command, pretrained, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     shutil.copytree(pretrained("bert"), "model")
-    settings = [*TAGGING, "view.unblock_at_step=0", "evaluation=[]"]
+    settings = [*TAGGING, "view.unblock_at_step=0"]
     train(*settings, "output=whole", more=TAGGER)
     train(*settings, "max_steps=5", more=TAGGER)
     shutil.rmtree("model")

@@ -18,29 +18,14 @@ from monkeyrun.vocabulary import Vocabulary
 from tests import toy
 from tests.model.harness import EXAMPLES, WITH_AN_EMPTY_ONE, WORDS, frames, run_of, toy_data
 from tests.processes import launch
+from tests.toy import TAGGING
 
 PROBE = """
 [cached]
 class=model.cache.Cached
 encoder=<encoder>
 directory="cache"
-
-[view]
-class=model.gradient_blocking.TemporalStatefulView
-blocked_object=<cached>
-
-[tagger]
-class=decoders.SequenceLabeler
-encoders=[<view>]
-vocabulary=<letters>
-data_id="tags"
-
-[labels]
-class=runners.LabelRunner
-decoder=<tagger>
-output_series="tags"
-"""
-PROBING = ["trainer.decoders=[<tagger>]", "runners=[<labels>]", "evaluation=[]"]
+""" + toy.tagger_behind_a_view("cached")
 
 
 @pytest.fixture
@@ -188,29 +173,29 @@ def test_no_gradient_is_silently_lost(tmp_path):
     ],
 )
 def test_it_is_refused_where_gradients_would_reach_it(train, setting):
-    error = train(*PROBING, setting, more=PROBE, status=2).err
+    error = train(*TAGGING, setting, more=PROBE, status=2).err
     assert "[cached] gradients would reach encoder" in error
 
 
 def test_a_run_is_the_same_with_it_and_the_next_one_computes_nothing(train, command, computed):
-    train(*PROBING, "view.blocked_object=<encoder>", "output=plain", more=PROBE)
+    train(*TAGGING, "view.blocked_object=<encoder>", "output=plain", more=PROBE)
     computed.clear()
-    train(*PROBING, more=PROBE)
+    train(*TAGGING, more=PROBE)
     torch.testing.assert_close(toy.weights(), toy.weights("plain"))
     assert sum(computed) <= 50 + 11
     computed.clear()
-    train(*PROBING, "output=next", "batch_size=5", more=PROBE)
+    train(*TAGGING, "output=next", "batch_size=5", more=PROBE)
     assert not computed
     files = set(Path("cache").rglob("*"))
     Path("new").write_text("a a a a a a a\n")
-    assert len(command("predict", "toy.ini", "new", *toy.sets(*PROBING)).out.split()) == 7
+    assert len(command("predict", "toy.ini", "new", *toy.sets(*TAGGING)).out.split()) == 7
     assert set(Path("cache").rglob("*")) == files
 
 
 @pytest.mark.slow
 def test_it_outlives_kills_and_serves_several_processes(train):
-    train(*PROBING, "view.blocked_object=<encoder>", "output=plain", more=PROBE)
-    arguments = ["train", "toy.ini", *toy.sets(*PROBING), "--resume"]
+    train(*TAGGING, "view.blocked_object=<encoder>", "output=plain", more=PROBE)
+    arguments = ["train", "toy.ini", *toy.sets(*TAGGING), "--resume"]
     for count in (1, 4):  # in the middle of writing an entry
         assert launch(arguments, sabotage=("saving", count, None)) == [-9]
     assert list(Path("cache").glob("*/.*.partial"))

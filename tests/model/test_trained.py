@@ -12,6 +12,7 @@ from monkeyrun.model.trained import from_experiment
 from monkeyrun.testing import check_part
 from tests import toy
 from tests.model.harness import run_of
+from tests.toy import TAGGING
 
 # The old run reads words, and its encoder their characters, with the spaces.
 SPELLING = [
@@ -27,23 +28,7 @@ directory="old"
 part="encoder"
 data_id="source"
 subword_pooling="first"
-
-[view]
-class=model.gradient_blocking.TemporalStatefulView
-blocked_object=<old>
-
-[tagger]
-class=decoders.SequenceLabeler
-encoders=[<view>]
-vocabulary=<letters>
-data_id="tags"
-
-[labels]
-class=runners.LabelRunner
-decoder=<tagger>
-output_series="tags"
-"""
-TAGGING = ["trainer.decoders=[<tagger>]", "runners=[<labels>]", "evaluation=[]"]
+""" + toy.tagger_behind_a_view("old")
 WORDS = {"words": [["ab", "c"], [], ["d", "e", "abc"]]}
 
 

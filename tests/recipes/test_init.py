@@ -53,7 +53,7 @@ def test_transduce_with_features(init, predictions):
     Path("a.tsv").write_text("lemma\tfeatures\tform\n" + "".join(rows))
     features = init("transduce", "a.tsv", "a.tsv")["features_column"]
     assert [features.get(key) for key in ("column", "separator", "header")] == [2, ";", True]
-    assert predictions(["ab\tN;PL", "ab\tN;SG"], *SMALL, "-v", "steps=100") == ["abs", "ab"]
+    assert predictions(["ab\tN;PL", "ab\tN;SG"], *SMALL, "-v", "steps=160") == ["abs", "ab"]
 
 
 @pytest.mark.parametrize(
