@@ -3,11 +3,13 @@ import torch
 from torch import nn
 
 from monkeyrun.dataset import Batch
+from monkeyrun.encoders import RecurrentEncoder
 from monkeyrun.graph import Context, Model, Part, Plan, Run, once_per_batch
 from monkeyrun.graph.model import PartError
 from monkeyrun.graph.part import PartSettings
 from monkeyrun.model.gradient_blocking import StatefulView
 from monkeyrun.model.stateful import Stateful
+from tests.model import harness
 
 BATCH = Batch.of({"x": [["a"]] * 64})
 
@@ -134,3 +136,11 @@ def test_bf16_computes_in_bf16_except_where_a_part_says_not():
         )
         assert output.dtype == torch.float32
         assert torch.equal(output, output.bfloat16().float()) == is_rounded
+
+
+def test_a_part_that_the_gradient_passes_but_does_not_update_has_no_dropout():
+    inner = harness.named("inner", RecurrentEncoder(harness.frames(), [(3,)], dropout=0.5))
+    outer = harness.named("outer", RecurrentEncoder(inner, [(3,)], dropout=0.5))
+    run = harness.run_of(outer, Context.TRAIN, selects=lambda name: name.startswith("outer"))
+    assert outer.training
+    assert torch.equal(inner.output(run), inner.output(harness.run_of(inner)))

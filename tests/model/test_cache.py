@@ -159,6 +159,13 @@ def test_a_folder_that_cannot_be_written_costs_only_time(tmp_path, caplog):
     assert caplog.text.count("nothing more is cached") == 1
 
 
+def test_computing_entries_leaves_the_parts_in_the_modes_of_the_run(tmp_path):
+    cached = Cached(inputs := frames(), tmp_path)
+    run = run_of(cached, Context.TRAIN)
+    cached.temporal_states(run)
+    assert inputs.training
+
+
 def test_no_gradient_is_silently_lost(tmp_path):
     with pytest.raises(UserError, match="no gradient can pass"):
         seen(Cached(sentence_encoder(), tmp_path), context=Context.TRAIN)

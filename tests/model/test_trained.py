@@ -7,6 +7,8 @@ import torch
 
 from monkeyrun.errors import UserError
 from monkeyrun.experiment.stored import StoredModel
+from monkeyrun.graph import Context
+from monkeyrun.model.gradient_blocking import TemporalStatefulView
 from monkeyrun.model.layers import Layer
 from monkeyrun.model.trained import from_experiment
 from monkeyrun.testing import check_part
@@ -54,6 +56,14 @@ def test_it_preprocesses_as_its_run_did(train):
         states(from_experiment("old", "encoder", "words", True)), states(part)
     )
     check_part(part, WORDS)
+
+
+def test_it_has_dropout_only_while_it_learns(train):
+    train(*SPELLING)
+    part = from_experiment("old", "encoder", "words")
+    for root, is_frozen in ((TemporalStatefulView(part), True), (part, False)):
+        seen = root.temporal_states(run_of(root, Context.TRAIN, WORDS))
+        assert torch.equal(seen, states(part)) == is_frozen
 
 
 def test_one_state_for_each_word(train):

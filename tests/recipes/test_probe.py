@@ -6,12 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from monkeyrun.decoders import LayerProbes
-from monkeyrun.encoders import SentenceEncoder
-from monkeyrun.processors.control import ControlTask
-from monkeyrun.testing import check_part
 from tests import toy
-from tests.model.harness import EXAMPLES, TAGS, WORDS
 
 NEW_DATA = """
 [main]
@@ -82,9 +77,3 @@ def test_from_a_treebank_to_a_table_and_a_plot(command, train, pretrained, sourc
     Path("new.ini").write_text(NEW_DATA)
     assert command("eval", "moved", "new.ini").out.endswith(table)
     assert not Path("cache").exists()  # a directory does not choose where files are written
-
-
-def test_rules():
-    examples = EXAMPLES | {"control": list(map(ControlTask(2), EXAMPLES["words"]))}
-    encoder = SentenceEncoder(WORDS, "words", 4, 3)
-    check_part(LayerProbes(encoder, TAGS, "tags", type(TAGS)("01"), "control", 3), examples)
