@@ -189,13 +189,12 @@ class Checker:
 
 def _relative_that_fits(annotation: Any, value: Any) -> str:
     """A fix for a section of the wrong class: one beside it, such as a view with more to show."""
-    for wrong in cast(list[object], atoms(value)):
-        if isinstance(wrong, Unbuilt) and wrong.kind:
-            name, module = wrong.kind.__name__, sys.modules.get(wrong.kind.__module__)
-            others = getattr(module, "__dict__", {})
-            for near in difflib.get_close_matches(name, others, cutoff=0.75):
-                swap = {id(wrong): Unbuilt(others[near])}
-                changed = map_atoms(lambda atom, swap=swap: swap.get(id(atom), atom), value)  # type: ignore[misc]
-                if isinstance(others[near], type) and accepts(annotation, changed):
-                    return f"use {near} in place of {name}"
+    items = value if isinstance(value, list) else [value]
+    for wrong in (item.kind for item in items if isinstance(item, Unbuilt) and item.kind):
+        beside = getattr(sys.modules.get(wrong.__module__), "__dict__", {})
+        classes = {name: kind for name, kind in beside.items() if isinstance(kind, type)}
+        for near in difflib.get_close_matches(wrong.__name__, classes, cutoff=0.75):
+            swapped = [Unbuilt(classes[near]) if i == Unbuilt(wrong) else i for i in items]
+            if accepts(annotation, swapped if items is value else swapped[0]):
+                return f"use {near} in place of {wrong.__name__}"
     return ""
