@@ -37,15 +37,15 @@ class RecurrentLayer(nn.Module):
         self.direction = direction or ("bidirectional" if spec.directions == 2 else "forward")
         self.rnn = spec.build(input_size)
 
-    def forward(self, rows: Tensor, layout: Ragged) -> tuple[Tensor, Tensor]:
-        """Rows (tokens, input) to rows (tokens, size) and the last states (batch, size)."""
+    def forward(self, rows: Tensor, layout: Ragged) -> tuple[list[Tensor], Tensor]:
+        """Rows (tokens, input) to each layer's (tokens, size), and the last states (batch, size)."""
         if self.direction == "backward":
             rows = _reverse(rows, layout)
-        rows, final = self.rnn.forward_packed(rows, layout.packing)
+        layers, final = self.rnn.forward_packed(rows, layout.packing)
         if self.direction == "backward":
-            rows = _reverse(rows, layout)
+            layers = [_reverse(own, layout) for own in layers]
         h = final[0] if isinstance(final, tuple) else final
-        return rows, h[-self.rnn.spec.directions :].transpose(0, 1).flatten(1)
+        return layers, h[-self.rnn.spec.directions :].transpose(0, 1).flatten(1)
 
 
 def _reverse(rows: Tensor, layout: Ragged) -> Tensor:
@@ -81,7 +81,7 @@ class RecurrentEncoder(AlignedWithInput, TemporalStatefulWithOutput):
             layer = _build_layer(sizes[-1], spec)
             self.layers.append(layer)
             self.norms.append(layer_norm(sizes[-1]) if add_layer_norm else nn.Identity())
-            sizes.append(layer.rnn.output_size)
+            sizes += [layer.rnn.output_size] * layer.rnn.spec.num_layers
         if add_residual and len(set(sizes[1:])) > 1:
             cause = f"add_residual needs layers of one width, and these have {sizes[1:]}"
             raise UserError(cause, "a bidirectional layer is twice as wide as its size")
@@ -99,11 +99,12 @@ class RecurrentEncoder(AlignedWithInput, TemporalStatefulWithOutput):
             final = take_positions(layout.unpack(rows), ends).squeeze(1)
         for norm, layer in zip(self.norms, self.layers, strict=True):
             inputs = norm(rows)
-            rows, last = map(self.dropout, layer(inputs, layout))
+            (*inner, rows), last = layer(inputs, layout)
+            rows, last = self.dropout(rows), self.dropout(last)
             if self.add_residual and rows.shape == inputs.shape:
                 rows, last = inputs + rows, final + last
             final = last
-            outputs.append(rows)
+            outputs += [*inner, rows]
         return [*outputs[:-1], self.final_norm(rows)], self.final_norm(final)
 
     @once_per_batch

@@ -72,7 +72,7 @@ class SentenceCNNEncoder(TemporalStatefulWithOutput):
         for highway in self.highways:
             segments = highway(segments)
         layout = Ragged(Packing(self.lengths(run), run.device), segments.shape[1])
-        rows, final = self.recurrent(layout.pack(segments), layout)
+        (rows,), final = self.recurrent(layout.pack(segments), layout)
         return layout.unpack(rows), final
 
     def _pool(self, features: Tensor, lengths: Tensor) -> Tensor:

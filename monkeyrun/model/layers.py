@@ -18,8 +18,8 @@ from monkeyrun.model.stateful import Layered
 def Layer(encoder: Layered, index: int) -> Layered:
     """The states of one layer of a recurrent, Transformer or pretrained encoder.
 
-    0 is the embeddings, and the last layer, also -1, is the encoder's own states. Each item of
-    `rnn_layers` is one layer. The encoder may be behind a view or a cache.
+    0 is the embeddings, and the last layer, also -1, is the encoder's own states. An `RNNSpec`
+    counts for its `num_layers`. The encoder may be behind a view or a cache.
     """
     return cast(Layered, relaying(OneLayer, encoder, with_output=False)(encoder, index))
 

@@ -115,13 +115,13 @@ class FusedRNN(RNNParameters):
             check_tensor("inputs", cast(inputs), ("batch", "time", self.input_size), self._like)
         batch, time, _ = inputs.shape
         packing = Packing(_checked_lengths(lengths, batch, time), inputs.device)
-        outputs, final = self.forward_packed(packing.pack(inputs), packing, state)
-        return packing.unpack(outputs, time), final
+        layers, final = self.forward_packed(packing.pack(inputs), packing, state)
+        return packing.unpack(layers[-1], time), final
 
     def forward_packed(
         self, inputs: Tensor, packing: Packing, state: TorchState | None = None
-    ) -> tuple[Tensor, TorchState]:
-        """`forward` from packed inputs (tokens, input) to packed outputs (tokens, output)."""
+    ) -> tuple[list[Tensor], TorchState]:
+        """`forward` from packed inputs (tokens, input) to each layer's outputs (tokens, output)."""
         with precision_of(self._like) as cast:
             inputs = cast(inputs)
             check_tensor("inputs", inputs, (packing.tokens, self.input_size), self._like)
@@ -150,7 +150,7 @@ class FusedRNN(RNNParameters):
         if carry is not None:
             check_tensor("carry", carry, (packing.tokens, self.output_size), self._like)
         states = self._split(state.index_select(0, packing.order))
-        return self._run(inputs, packing, states, carry)[0]
+        return self._run(inputs, packing, states, carry)[0][-1]
 
     def state_from(self, h: Tensor) -> Tensor:
         """A state for `step` in which every layer's h and c start at `h` (batch, num_units)."""
@@ -192,10 +192,11 @@ class FusedRNN(RNNParameters):
 
     def _run(
         self, inputs: Tensor, packing: Packing, states: list[State], carry: Tensor | None = None
-    ) -> tuple[Tensor, list[State]]:
+    ) -> tuple[list[Tensor], list[State]]:
         spec = self.spec
         backend = backends.choose(spec, inputs.device, inputs.dtype, carry is not None)
         recurrent = self._recurrent_masks(packing.batch)
+        outputs: list[Tensor] = []
         finals: list[State] = []
         for layer in range(spec.num_layers):
             sweeps = []
@@ -206,8 +207,9 @@ class FusedRNN(RNNParameters):
                 sweeps.append(Sweep(self.weights(layer, direction), masks, states[block]))
             inputs = self._drop_between(inputs, layer)
             inputs, final = backend.run_layer(spec.rnn_mode, spec.truncate, packing, inputs, sweeps)
+            outputs.append(inputs)
             finals += final
-        return inputs, finals
+        return outputs, finals
 
     def _initial_states(
         self, state: TorchState | None, packing: Packing, cast: Callable[[Tensor], Tensor]

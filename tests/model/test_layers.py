@@ -7,10 +7,15 @@ from monkeyrun.errors import UserError
 from monkeyrun.graph import Context
 from monkeyrun.model.gradient_blocking import TemporalStatefulView
 from monkeyrun.model.layers import Layer, LayerMix
+from monkeyrun.nn import RNNSpec
 from tests.model.harness import assert_rules, frames, named, run_of
 
 ENCODERS = {
     "recurrent": lambda depth: RecurrentEncoder(frames(), [(2, "bidirectional", "LSTM")] * depth),
+    "one spec": lambda depth: RecurrentEncoder(frames(), [RNNSpec(4, num_layers=depth)]),
+    "backwards": lambda depth: RecurrentEncoder(
+        frames(), [(4, "backward", RNNSpec(4, num_layers=depth))]
+    ),
     "transformer": lambda depth: TransformerEncoder(frames(), 6, depth, 2),
 }
 
