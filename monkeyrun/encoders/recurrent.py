@@ -38,7 +38,7 @@ class RecurrentLayer(nn.Module):
         self.rnn = spec.build(input_size)
 
     def forward(self, rows: Tensor, layout: Ragged) -> tuple[list[Tensor], Tensor]:
-        """Rows (tokens, input) to each layer's (tokens, size), and the last states (batch, size)."""
+        """Rows (tokens, input) to each layer's (tokens, size), and last states (batch, size)."""
         if self.direction == "backward":
             rows = _reverse(rows, layout)
         layers, final = self.rnn.forward_packed(rows, layout.packing)

@@ -98,8 +98,22 @@ def _contents(value: Any) -> object:
 
 
 @functools.cache
-def _source(module: str) -> tuple[str, str]:
-    """The version of the module's package, and a hash of its file."""
+def _source(module: str) -> list[str]:
+    """The version of the module's package, and a hash of its file.
+
+    A user's module has no version to stand for what it imports, so all of the user's files count.
+    """
     version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", "")
-    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    return str(version), hashlib.sha256(path.read_bytes() if path.is_file() else b"").hexdigest()
+    modules = filter(_is_the_users, list(sys.modules)) if _is_the_users(module) else [module]
+    files = (path.read_bytes() for path in map(_file, modules) if path.is_file())
+    return [str(version), *sorted({hashlib.sha256(text).hexdigest() for text in files})]
+
+
+def _is_the_users(module: str) -> bool:
+    package = module.partition(".")[0]
+    is_installed = any(part.endswith("-packages") for part in _file(module).parts)
+    return not (is_installed or package == "monkeyrun" or package in sys.stdlib_module_names)
+
+
+def _file(module: str) -> Path:
+    return Path(getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or "")

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -103,6 +105,17 @@ def test_so_do_another_function_other_numbers_and_another_precision(tmp_path):
             model = Model([cached], precision=precision)
             expected = seen(encoder, examples, model=model)
             torch.testing.assert_close(seen(cached, examples, model=model), expected)
+
+
+@pytest.mark.slow
+def test_a_change_in_what_a_user_s_function_imports_changes_the_key(tmp_path):
+    (tmp_path / "mine.py").write_text("from sizes import SCALE\ndef scaled(x): return SCALE * x")
+    code = "import mine, monkeyrun.graph.fingerprint as f; print(f.fingerprint(mine.scaled))"
+    keys = []
+    for scale in (2, 3, 2):
+        (tmp_path / "sizes.py").write_text(f"SCALE = {scale}")
+        keys.append(subprocess.check_output([sys.executable, "-Bc", code], cwd=tmp_path))
+    assert keys[0] == keys[2] != keys[1]
 
 
 def test_weights_that_change_under_it_miss(tmp_path):
