@@ -40,6 +40,12 @@ class _Labeler(PositionwiseHead):
         self.data_id = data_id
         self.max_output_len = max_output_len
         self.add_start_symbol, self.add_end_symbol = symbols
+        if any(_gives_away(encoder, data_id, self.add_start_symbol) for encoder in encoders):
+            log.warning(
+                "a labeler of %s reads its own answers. A language model needs add_start_symbol on "
+                "its input, add_end_symbol on the labeler, and layers that run forward",
+                data_id,
+            )
         size, activation, dropout = hidden
         width = sum(encoder.dimension for encoder in encoders)
         self.hidden = MLP(width, [size] if size else [], activation, dropout)
@@ -90,6 +96,12 @@ class _Labeler(PositionwiseHead):
                 where=run.batch.where(self.data_id, int(row)),
             )
         return labels
+
+
+def _gives_away(encoder: TemporalStateful, labels: str, start_symbol: bool) -> bool:
+    """Whether the encoder reads the labels' own series, and not one position late."""
+    texts = (text for text in text_inputs(encoder) if labels in text.data_ids)
+    return any(start_symbol or not text.add_start_symbol for text in texts)
 
 
 def _is_cut(text: EmbeddedFactorSequence, run: Run) -> bool:

@@ -127,3 +127,13 @@ def test_train_embeddings(trains):
     labeler = EmbeddingsLabeler([frames()], lender, "tags", train_embeddings=trains)
     labeler.loss(run_of(labeler, Context.TRAIN)).total.backward()
     assert (lender.tables[0].weight.grad is not None) == trains
+
+
+@pytest.mark.parametrize(
+    ("labels", "starts", "warns"),
+    [("tags", (0, 0), 0), ("words", (0, 0), 1), ("words", (1, 1), 1), ("words", (1, 0), 0)],
+)
+def test_a_labeler_that_reads_its_answers_is_warned_of(labels, starts, warns, caplog):
+    words = EmbeddedSequence(WORDS, "words", 3, add_start_symbol=starts[0])
+    SequenceLabeler([words], WORDS, labels, add_start_symbol=starts[1])
+    assert caplog.text.count("reads its own answers") == warns
