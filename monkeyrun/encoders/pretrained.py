@@ -18,6 +18,7 @@ from monkeyrun.encoders.backbone import Backbone, Modality
 from monkeyrun.errors import UserError
 from monkeyrun.files import Source
 from monkeyrun.graph import Run, once_per_batch
+from monkeyrun.graph.fingerprint import fingerprint
 from monkeyrun.model.inputs import read_arrays
 from monkeyrun.model.stateful import (
     Layered,
@@ -47,12 +48,19 @@ class _Pretrained(Stateful, Layered):
 
     def _measure(self, sample: Any) -> None:
         """The sizes are those that come out: configurations name them in too many ways."""
-        with torch.no_grad():
-            self.eval()
-            layers, output = self._forward([sample], torch.device("cpu"))
-            self.train()
+        layers, output = self._try(sample)
+        if not torch.allclose(layers[-1], self._try(sample).layers[-1], atol=1e-4, equal_nan=True):
+            cause = "this model draws its states at random, as one does that masks its own input"
+            raise UserError(cause, "name another", key="model")
         self.layer_sizes = [layer.shape[-1] for layer in layers]
         self.dimension, self.output_size = self.layer_sizes[-1], output.shape[-1]
+
+    @torch.no_grad()
+    def _try(self, sample: Any) -> _Encoded:
+        self.eval()
+        encoded = self._forward([sample], torch.device("cpu"))
+        self.train()
+        return encoded
 
     def _hidden_states(self, **inputs: Tensor) -> list[Tensor]:
         """The last is the network's own result, after any final normalisation."""
@@ -83,8 +91,9 @@ class TextEncoder(_Pretrained, TemporalStatefulWithOutput):
 
     That is the state of the word's first or last subword, or their mean. A word that the tokenizer
     drops is read as the unknown token. Input over the model's limit goes through in windows that
-    overlap by half. The output is the state of the start symbol, such as `[CLS]`, or without one
-    the mean. It is fine-tuned unless a view blocks it. `random_init` gives its untrained twin.
+    overlap by half. The output is the state of the start symbol, such as `[CLS]`, or the mean
+    if there is none or the model is causal. It is fine-tuned unless a view blocks it. `random_init`
+    gives its untrained twin.
     """
 
     def __init__(
@@ -105,7 +114,15 @@ class TextEncoder(_Pretrained, TemporalStatefulWithOutput):
         self._unknown = tokenizer.unk_token_id or 0
         self._padding = tokenizer.pad_token_id or 0
         self._capacity = _position_limit(self.backbone) - before - after
+        self._start_sums_up = False
         self._measure([self._unknown])
+        if before:  # in a causal model, the start symbol sees nothing of the sentence
+            starts = [self._try([token]).layers[-1][0, 0] for token in (0, 1)]
+            self._start_sums_up = not torch.allclose(starts[0], starts[1], atol=1e-5)
+
+    def vocabulary_fingerprints(self) -> list[str]:
+        tokenizer = self.backbone.processor
+        return [fingerprint(tokenizer.convert_ids_to_tokens(list(range(tokenizer.vocab_size))))]
 
     def check_data(self, run: Run) -> None:
         self.lengths(run)
@@ -158,7 +175,8 @@ class TextEncoder(_Pretrained, TemporalStatefulWithOutput):
         ids = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=self._padding)
         mask = length_mask(torch.tensor([len(row) for row in rows]), ids.shape[1], device)
         layers = self._hidden_states(input_ids=ids.to(device), attention_mask=mask.long())
-        return _Encoded(layers, layers[-1][:, 0] if self._before else masked_mean(layers[-1], mask))
+        states = layers[-1]
+        return _Encoded(layers, states[:, 0] if self._start_sums_up else masked_mean(states, mask))
 
 
 def _position_limit(backbone: Backbone) -> int:
@@ -196,7 +214,7 @@ class ImageEncoder(_Pretrained, SpatialStatefulWithOutput):
         self, model: Source, data_id: str, revision: str | None = None, random_init: bool = False
     ) -> None:
         super().__init__(model, data_id, revision, random_init, "vision")
-        self._measure(np.zeros((32, 32, 3), np.uint8))
+        self._measure(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8))
 
     def check_data(self, run: Run) -> None:
         self._images(run)

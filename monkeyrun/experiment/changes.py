@@ -30,7 +30,9 @@ def identity(
     """What a resumable state records of its experiment."""
     binding = {("main", key) for key in _BINDING if key in configuration.main.entries}
     for section in configuration.sections_behind(_BINDING, skip=_FREE):
-        binding |= {(section.name, key) for key in section.entries if key not in _FREE}
+        is_cache = str(section.get("class")).endswith("model.cache.Cached")
+        loose = [*_FREE, *["directory"] * is_cache]
+        binding |= {(section.name, key) for key in section.entries if key not in loose}
     fixed: dict[str, str] = {}
     free: dict[str, str] = {}
     for section in (configuration.main, *configuration.sections_behind(SCHEMA.keys)):

@@ -28,8 +28,9 @@ class Excerpt:
         if not Path(directory).is_dir():
             fix = "name the output directory of a finished run"
             raise UserError(f"there is no directory {directory}", fix, key="directory")
-        # The twin's values follow the new experiment's seed, as those of any other part do.
-        seeds = [f"random_seed={int(torch.randint(2**31, ()))}"] * random_init
+        # A twin's values follow the new experiment's seed. A stored copy may be inside a twin.
+        is_random = random_init or isinstance(directory, StoredCopy)
+        seeds = [f"random_seed={int(torch.randint(2**31, ()))}"] * is_random
         # A directory that is not trusted itself cannot vouch for one inside it.
         stored = StoredModel(directory, Overrides(seeds), trust_code and trust.is_trusted())
         experiment = stored.build(torch.device("cpu"), ["trainer", "train_dataset"])

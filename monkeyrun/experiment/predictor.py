@@ -158,7 +158,7 @@ def _check_vocabularies(members: Sequence[Member], models: Sequence[StoredModel]
     def kind(member: Member) -> tuple[type, list[str]]:
         runner = member.runners[0]
         head = getattr(runner.part, "parent_decoder", runner.part)
-        return type(runner), [vocabulary.fingerprint for vocabulary in head.own_vocabularies()]
+        return type(runner), head.vocabulary_fingerprints()
 
     for member, model in zip(members, models, strict=True):
         if kind(member) != kind(members[0]):

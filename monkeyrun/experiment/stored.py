@@ -17,6 +17,9 @@ from monkeyrun.training.weights import Checkpoint
 
 log = logging.getLogger(__name__)
 
+# The keys that say where a part's first weights come from.
+_ORIGINS = ("model", "revision", "random_init", "load_checkpoint", "initial_variables")
+
 
 class StoredModel:
     """Builds an experiment's parts and loads their weights. A directory is not `trusted`."""
@@ -30,6 +33,11 @@ class StoredModel:
         self.configuration = Configuration.read(ini, overrides, continuing=not path.is_dir())
         output = path if path.is_dir() else str(self.configuration.main.get("output"))
         self.directory = OutputDirectory(output)
+        for setting in overrides.settings if overrides and path.is_dir() else ():
+            if setting.partition("=")[0].rpartition(".")[2].strip() in _ORIGINS:
+                log.warning(
+                    "-s %s has no effect: the weights are those stored in %s", setting, path
+                )
 
     def may_write(self, path: str) -> bool:
         """Outside itself, a directory makes only new files, and none that could run by itself."""

@@ -91,9 +91,9 @@ class Part(nn.Module):
         """Whether training's gradient flows on into this part's edges, after `step` updates."""
         return True
 
-    def own_vocabularies(self) -> list[Vocabulary]:
-        """The vocabularies that give this part's weights their meaning."""
-        return [vocabulary for _, vocabulary in self._held(Vocabulary)]
+    def vocabulary_fingerprints(self) -> list[str]:
+        """Those of the vocabularies that give this part's weights their meaning."""
+        return [vocabulary.fingerprint for _, vocabulary in self._held(Vocabulary)]
 
     def _held(self, kind: type) -> Iterator[tuple[str, Any]]:
         for key, value in vars(self).items():

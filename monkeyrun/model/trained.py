@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from torch import Tensor
@@ -19,7 +19,7 @@ from monkeyrun.model.sequence import text_inputs
 from monkeyrun.model.stateful import TemporalStateful
 from monkeyrun.model.subwords import Pooling, Sentence, Windows
 from monkeyrun.nn.layers import length_mask
-from monkeyrun.vocabulary import SPECIAL_TOKENS, UNK, Vocabulary
+from monkeyrun.vocabulary import SPECIAL_TOKENS, UNK
 
 
 def from_experiment(
@@ -33,9 +33,10 @@ def from_experiment(
     """An encoder of a finished run, with its inputs, vocabulary, preprocessing and weights.
 
     It reads the series that the run read from files, or `data_id` in their place, as `predict`
-    would read those lines. `random_init` gives its untrained twin. With `subword_pooling` there is
-    one state for each word of the data, however the run split it. The new run keeps all that it
-    needs of the old one. `trust_code` lets that directory name code outside monkeyrun.
+    would read those lines. `random_init` gives its untrained twin, with default initial values.
+    With `subword_pooling` there is one state for each word of the data, however the run split it.
+    The new run keeps all that it needs of the old one. `trust_code` lets that directory name code
+    outside monkeyrun.
     """
     # Here, since reading a run takes every layer above this one.
     from monkeyrun.experiment.excerpt import Excerpt
@@ -74,12 +75,18 @@ class _Trained(Relay):
         self.data_ids = data_ids
         for part in walk([old.part], inputs_of):
             self.add_module(f"from_{old.model.labels[part]}".replace(".", "_"), part)
+        # What the old run's views keep frozen for good stays so.
+        reached = set(
+            Plan(old.model, [old.part], Context.TRAIN, step=LAST_STEP).parameters.values()
+        )
+        for parameter in self.parameters():
+            parameter.requires_grad_(parameter in reached)
 
     def required_series(self, context: Context) -> list[str]:
         return self.data_ids
 
-    def own_vocabularies(self) -> list[Vocabulary]:
-        return [own for part in self._old.model.parts for own in part.own_vocabularies()]
+    def vocabulary_fingerprints(self) -> list[str]:
+        return [own for part in self._old.model.parts for own in part.vocabulary_fingerprints()]
 
     def files_to_keep(self) -> dict[str, bytes]:
         return self._old.files
@@ -89,21 +96,35 @@ class _Trained(Relay):
         for part in inner.plan.parts:
             part.check_data(inner)
 
+    def check_updates(self, updated: Collection[Tensor]) -> None:
+        try:
+            for part in self._old.model.parts:
+                part.check_updates(updated)
+        except UserError as error:
+            cause = f"in the old run, {error.cause}"
+            raise UserError(cause, "put a view after this part", key="part") from error
+
     def _batch(self, run: Run) -> Examples:
         items = {}
         for source, data_id in zip(self._old.sources, self.data_ids, strict=True):
             pairs = zip(run.batch[data_id], run.batch.lines(data_id), strict=True)
-            items[source] = [
-                item if line is None else self._old.parse(source, line) for item, line in pairs
-            ]
+            items[source] = [self._reread(source, item, line) for item, line in pairs]
         return self._old.batch_of(items)
+
+    def _reread(self, source: str, item: Any, line: str | None) -> Any:
+        """Where both runs read words, one with a space inside, such as `10 000`, stays whole."""
+        if line is None:
+            return item
+        again = self._old.parse(source, line)
+        are_words = isinstance(again, list) and again == line.split() and " ".join(item) == line
+        return item if are_words else again
 
     @once_per_batch
     def _inner(self, run: Run) -> Run:
         outer, model = run.plan.model, copy.copy(self._old.model)
         model.device, model.dtype, model.precision = outer.device, outer.dtype, outer.precision
         context = Context.TRAIN if self in run.plan.training else Context.PREDICT
-        records = self in run.plan.recording
+        records = self in run.plan.recording and context is Context.PREDICT
         plan = Plan(model, [self._old.part], context, step=LAST_STEP, differentiable=records)
         return Run(plan, self._batch(run), (run.seed, outer.labels[self]))
 

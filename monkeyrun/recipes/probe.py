@@ -23,6 +23,8 @@ _LEAST_UPDATES = 1000
 def write(request: ini.Request) -> str:
     corpus = Corpus.read(request.train)
     model = request.model or DEFAULT_MODEL
+    if Path(model).is_file():  # an experiment's INI
+        model = str(StoredModel(model).directory.path)
     is_run = any(Path(model, name).is_file() for name in ("resolved.ini", "experiment.ini"))
     encoder, lowercases = (
         _of_run(model, request.trust_code) if is_run else (_pretrained(model), False)

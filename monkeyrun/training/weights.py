@@ -46,7 +46,7 @@ def save_weights(
     chosen = walk(parts or model.parts, lambda p: [*p.inner_parts().values(), *p.lenders()])
     by_part = model.tensors_by_part()
     tensors = {key: tensor for part in chosen for key, tensor in by_part[part].items()}
-    vocabularies = {part.name: _fingerprints(part) for part in chosen if part.own_vocabularies()}
+    vocabularies = {p.name: marks for p in chosen if (marks := p.vocabulary_fingerprints())}
     tensor_file.write(weights_path(prefix), tensors, {"vocabularies": vocabularies, **header})
 
 
@@ -65,10 +65,6 @@ def _parts_by_prefix(
         if (prefix := prefix_of(part)) is not None:
             by_prefix.setdefault(prefix, []).append(part)
     return by_prefix
-
-
-def _fingerprints(part: Part) -> list[str]:
-    return [vocabulary.fingerprint for vocabulary in part.own_vocabularies()]
 
 
 @dataclass
@@ -123,11 +119,12 @@ class Checkpoint:
     ) -> None:
         where = Location(str(self.path))
         for part in parts:
-            if self.vocabularies.get(part.name, _fingerprints(part)) != _fingerprints(part):
+            marks = part.vocabulary_fingerprints()
+            if self.vocabularies.get(part.name, marks) != marks:
                 raise UserError(
                     f"{part.name} was trained with another vocabulary",
-                    "use the stored one, with class=vocabulary.from_json and the path of a file in "
-                    f"{self.path.parent / 'assets'}; or give a new part another name",
+                    f"use the one in {self.path.parent / 'assets'}, with vocabulary.from_json, "
+                    "or the same pretrained model; or give a new part another name",
                     where=where,
                 )
         problems = [f"{key} is not in the model" for key in surplus]

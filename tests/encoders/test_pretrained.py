@@ -45,7 +45,7 @@ def direct(folder, words):
 
 
 @pytest.mark.parametrize("pooling", ["first", "last", "mean"])
-@pytest.mark.parametrize("family", ["bert", "roberta", "gpt2", "t5"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "gpt2", "llama", "t5"])
 def test_each_layer_s_states_are_the_library_s(pretrained, family, pooling):
     encoder = TextEncoder(pretrained(family), "words", subword_pooling=pooling)
     run = run_of(encoder, examples={"words": SENTENCES})
@@ -55,7 +55,8 @@ def test_each_layer_s_states_are_the_library_s(pretrained, family, pooling):
         if not words:
             continue
         layers, owners = direct(pretrained(family), words)
-        close(encoder.output(run)[row], layers[-1].mean(0) if family == "gpt2" else layers[-1][0])
+        is_causal = family in ("gpt2", "llama")
+        close(encoder.output(run)[row], layers[-1].mean(0) if is_causal else layers[-1][0])
         for index, layer in enumerate(layers):
             for place in range(len(words)):
                 own = layer[[position for position, word in enumerate(owners) if word == place]]
@@ -106,6 +107,22 @@ def test_images(pretrained, family):
         assert part.spatial_mask(run).shape == grid.shape[:3]
     with pytest.raises(UserError, match="do not normalise"):
         encoder.output(run_of(encoder, examples={"image": [IMAGES[0] / 255]}))
+
+
+def test_a_model_that_shuffles_its_patches_is_refused(pretrained):
+    with pytest.raises(UserError, match="at random"):
+        ImageEncoder(pretrained("mae"), "image")
+
+
+def test_weights_do_not_load_under_another_tokenizer(train, command, pretrained):
+    shutil.copytree(pretrained("bert"), "model")
+    train(*TAGGING, "output=old", "max_steps=1", more=TAGGER)
+    assert "no effect" in command("eval", "old", "-s", "bert.random_init=True").err
+    warm = [*TAGGING, "max_steps=1", "initial_variables=old/variables.data"]
+    train(*warm, more=TAGGER)
+    words = hf.AutoTokenizer.from_pretrained("model").get_vocab()
+    hf.BertTokenizer(vocab=words | {"a": words["b"], "b": words["a"]}).save_pretrained("model")
+    assert "another vocabulary" in train(*warm, more=TAGGER, flags=["-f"], status=2).err
 
 
 def test_rules(pretrained):

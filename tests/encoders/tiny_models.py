@@ -36,6 +36,8 @@ FAMILIES = {
         hf.GPT2Config(n_embd=8, n_layer=2, n_head=2, n_positions=POSITIONS, vocab_size=30),
         _bytes(hf.GPT2Tokenizer, "<|endoftext|>"),
     ),
+    "llama": lambda: (hf.LlamaConfig(**_TEXT), _wordpieces()),
+    "mae": lambda: (hf.ViTMAEConfig(**_SIZES, image_size=12, patch_size=2), _images()),
     "t5": lambda: (
         hf.T5Config(d_model=8, d_kv=4, d_ff=16, num_layers=2, num_heads=2, vocab_size=30),
         _wordpieces(),

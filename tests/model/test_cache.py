@@ -212,6 +212,12 @@ def test_a_run_is_the_same_with_it_and_the_next_one_computes_nothing(train, comm
     assert set(Path("cache").rglob("*")) == files
 
 
+def test_it_may_move_when_a_run_resumes(train):
+    train(*TAGGING, "max_steps=2", more=PROBE)
+    train(*TAGGING, "max_steps=4", "cached.directory=scratch", more=PROBE, flags=["--resume"])
+    assert any(Path("scratch").iterdir())
+
+
 @pytest.mark.slow
 def test_it_outlives_kills_and_serves_several_processes(train):
     train(*TAGGING, "view.blocked_object=<encoder>", "output=plain", more=PROBE)

@@ -110,6 +110,49 @@ def test_frozen_or_tuned_and_complete_without_the_old_run(train, command):
     assert command("predict", "out", "val.source").out
 
 
+def test_a_word_with_a_space_inside_stays_one(train):
+    train("output=old", "max_steps=1")
+    part = from_experiment("old", "encoder", "words")
+    assert states(part, {"words": [["a", "10 000"]]}).shape[1] == 2
+
+
+def test_the_twin_of_a_part_that_is_itself_borrowed_follows_the_seed(train):
+    train(*SPELLING, "max_steps=1")
+    train(*TAGGING, "max_steps=1", more=NEW)
+    twins = []
+    for seed in (1, 1, 2):
+        torch.manual_seed(seed)
+        twins.append(states(from_experiment("out", "old", "words", random_init=True)))
+    assert torch.equal(twins[0], twins[1]) and not torch.allclose(twins[0], twins[2])
+
+
+def test_what_the_old_run_froze_for_good_stays_frozen_and_cached(train):
+    stack = """
+[cached]
+class=model.cache.Cached
+encoder=<encoder>
+directory="cache"
+[frozen]
+class=model.gradient_blocking.TemporalStatefulView
+blocked_object=<cached>
+[top]
+class=encoders.RecurrentEncoder
+input_sequence=<frozen>
+rnn_layers=[(4,)]
+"""
+    opened = [*TAGGING, "view.unblock_at_step=0", "max_steps=2"]
+    train(*opened, "output=old", more=stack + toy.tagger_behind_a_view("top"))
+    tuned = [*opened, "trainer.l2_weight=0.1", "old.subword_pooling=None"]
+    train(*tuned, "old.part=top", more=NEW)
+    old = {f"old.from_{key}": t for key, t in toy.weights("old", "variables.data").items()}
+    old = {key: tensor for key, tensor in old.items() if key in toy.weights()}
+    assert (
+        toy.differing(old, toy.weights()) == {key for key in old if "from_top" in key} != set(old)
+    )
+    refusal = train(*tuned, "old.part=cached", more=NEW, flags=["-f"], status=2).err
+    assert "[old] in the old run, gradients would reach" in refusal
+
+
 def test_an_old_run_runs_no_code_unless_every_directory_is_trusted(train, command):
     Path("shouting.py").write_text("def same(tokens):\n    return tokens\n")
     train(

@@ -50,6 +50,11 @@ def test_from_a_treebank_to_a_table_and_a_plot(command, train, pretrained, sourc
     seen, unseen = write_treebank("a.conllu", 30, 0), write_treebank("b.conllu", 20, 1)
     ini = command("init", "probe", "a.conllu", "b.conllu", "--model", "source", "--output", "out")
     Path("x.ini").write_text(ini.out)
+    if source == "run":
+        shutil.copytree("source", "out")
+        by_ini = command("init", "probe", "a.conllu", "--model", "toy.ini").out
+        assert 'directory="out"' in by_ini
+        shutil.rmtree("out")
     outcome = command(
         "train", "x.ini", *toy.sets("optimizer.lr=0.05", "batch_size=10", "epochs=25")
     )
