@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 
 from monkeyrun.config.document import Section
 from monkeyrun.config.values import Value, atoms
@@ -24,16 +24,22 @@ def _is_dataset(section: Section) -> bool:
     return str(section.get("class")).removeprefix("monkeyrun.") == "dataset.load"
 
 
-def missing_files(sections: Collection[Section]) -> Iterator[UserError]:
-    """The data files of those sections that are absent, unreadable or empty."""
+def data_paths(sections: Iterable[Section]) -> Iterator[tuple[Section, list[str]]]:
+    """For each series that those sections read from files, its paths or globs."""
     for section in filter(_is_dataset, sections):
         entries = section.get("data")
         for entry in entries if isinstance(entries, list | tuple) else ():
             has_reader = isinstance(entry, tuple) and _strings(entry) != atoms(entry)
             if paths := _strings(entry[0] if isinstance(entry, tuple) and has_reader else entry):
-                for error in load(section.name, ["files"], [paths]).problems():
-                    cause = f"{error.where}: {error.cause}" if error.where else error.cause
-                    yield section.error("data", cause, error.fix)
+                yield section, paths
+
+
+def missing_files(sections: Iterable[Section]) -> Iterator[UserError]:
+    """The data files of those sections that are absent, unreadable or empty."""
+    for section, paths in data_paths(sections):
+        for error in load(section.name, ["files"], [paths]).problems():
+            cause = f"{error.where}: {error.cause}" if error.where else error.cause
+            yield section.error("data", cause, error.fix)
 
 
 def unknown_series(configuration: Configuration) -> Iterator[UserError]:

@@ -36,11 +36,13 @@ class Record:
 
 
 def read_records(folders: Iterable[str | Path]) -> list[Record]:
-    """Each folder is a run, or holds runs as a sweep's does."""
+    """Each folder is a run, or holds runs as a sweep's does, or both."""
     runs: dict[Path, Path] = {}
     for folder in map(Path, folders):
         own = folder / "metrics.jsonl"
-        found = [own] if own.exists() else sorted(folder.glob("*/metrics.jsonl"))
+        found = sorted(folder.glob("*/metrics.jsonl"))
+        if own.exists():  # a sweep's runs may lie in it, and so may those that were set aside
+            found = [own, *(path for path in found if path.with_name("sweep.log").exists())]
         if not found:
             fix = "name output directories, or a folder of them"
             raise UserError("there is no run here", fix, where=Location(str(folder)))

@@ -11,11 +11,16 @@ import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from monkeyrun.config.builder import Assets
 from monkeyrun.config.values import render
+from monkeyrun.dataset import load
 from monkeyrun.errors import UserError
 from monkeyrun.experiment.configuration import Configuration, Overrides
+from monkeyrun.experiment.early_checks import data_paths
+from monkeyrun.experiment.preparation import check_text
 from monkeyrun.files import write_text
 from monkeyrun.training.directory import OutputDirectory
 
@@ -26,11 +31,11 @@ _ITEM = re.compile(r""""[^"]*"|'[^']*'|.""")
 
 @dataclass(frozen=True)
 class Trial:
-    """One run. `resolved` is its whole configuration, which it is finished for or not."""
+    """One run. It is finished for certain `inputs`: its configuration and its data's hashes."""
 
     folder: Path
     settings: list[str]
-    resolved: str
+    inputs: str
 
     @property
     def mark(self) -> Path:
@@ -44,22 +49,55 @@ class Trial:
         return OutputDirectory(self.folder).is_locked()
 
     def is_finished(self) -> bool:
-        return self.mark.exists() and self.mark.read_text(encoding="utf-8") == self.resolved
+        return self.mark.exists() and self.mark.read_text(encoding="utf-8") == self.inputs
 
 
 def plan_trials(path: str, overrides: Overrides, grid: Sequence[str], seeds: int) -> list[Trial]:
     axes = [_choices(axis) for axis in grid]
     if seeds > 1:
         axes.append([f"random_seed={seed}" for seed in range(1, seeds + 1)])
+    _check_keys([axis[0].partition("=")[0] for axis in axes])
     output = Path(str(Configuration.read(path, overrides).main.get("output")))
-    trials = []
+    trials, configurations, fingerprint = [], [], cache(_fingerprint)
     for combination in itertools.product(*axes):
         folder = output / _folder_name(combination)
         settings = [*overrides.settings, *(f"vars.{variable}" for variable in overrides.variables)]
         settings += [*combination, f"output={render(str(folder))}"]
-        resolved = Configuration.read(path, Overrides(settings), now="TIME").resolved.render()
-        trials.append(Trial(folder, settings, resolved))
+        configurations.append(own := Configuration.read(path, Overrides(settings), now="TIME"))
+        hashes = [fingerprint(*paths) for _, paths in data_paths(own.resolved)]
+        trials.append(Trial(folder, settings, "\n".join([own.resolved.render(), *hashes])))
+    if not any(trial.folder.exists() for trial in trials):
+        _check_any(configurations)
     return trials
+
+
+def _check_keys(keys: Sequence[str]) -> None:
+    """Otherwise runs would be named after values that they were not trained with."""
+    names = [key.lower().removeprefix("main.") for key in keys]
+    if "output" in names:
+        raise UserError("a sweep names its runs' folders itself", "set one with -s output=DIR")
+    for name in names:
+        if names.count(name) > 1:
+            fix = "give all its values in one --grid; --seeds is one over random_seed"
+            raise UserError(f"{name} is swept twice", fix)
+
+
+def _check_any(configurations: Sequence[Configuration]) -> None:
+    """Raises the first one's errors if all have some, as after a misspelt key."""
+    errors = []
+    for configuration in configurations:
+        try:
+            check_text(configuration, Assets(), resuming=False)
+        except UserError as error:
+            errors.append(error)
+        else:
+            return
+    raise errors[0]
+
+
+def _fingerprint(*paths: str) -> str:
+    files = load("data", ["files"], [list(paths)])
+    return "unreadable" if files.problems() else files.fingerprint()["files"]
 
 
 def _choices(axis: str) -> list[str]:
@@ -101,7 +139,7 @@ def run_trials(path: str, trials: Sequence[Trial], jobs: int, flags: Sequence[st
             for process in [process for process in running if process.poll() is not None]:
                 trial = running.pop(process)
                 if process.returncode == 0:
-                    write_text(trial.mark, trial.resolved)
+                    write_text(trial.mark, trial.inputs)
                 elif trial.is_training():
                     waiting.append(trial)
                 else:

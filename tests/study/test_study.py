@@ -1,4 +1,5 @@
 import csv
+import shutil
 import signal
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 import monkeyrun
 from monkeyrun.experiment.configuration import Overrides
+from monkeyrun.study.records import read_records
 from monkeyrun.study.sweep import plan_trials
 from tests import toy
 
@@ -49,7 +51,32 @@ def test_compare_groups_seeds_and_keeps_text_as_text(train, command):
     assert "there is no run here" in command("compare", "nowhere", status=2).err
 
 
+def test_compare_finds_a_sweep_inside_a_run(train, command):
+    train()
+    shutil.copytree("out", "copy")
+    for name in ("previous-1", "random_seed=2"):
+        shutil.copytree("copy", f"out/{name}")
+    Path("out/random_seed=2/sweep.log").touch()
+    assert [record.folder.name for record in read_records(["out"])] == ["out", "random_seed=2"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--grid main.random_seed=7,8 --seeds 2", "random_seed is swept twice"),
+        ("--grid output=a,b", "-s output=DIR"),
+        ("--grid decoder.rnn_sise=4,8", "did you mean rnn_size?"),
+    ],
+)
+def test_a_faulty_grid_starts_no_run(command, flags, words):
+    toy.write_data()
+    Path("toy.ini").write_text(toy.INI)
+    assert words in command("sweep", "toy.ini", *flags.split(), status=2).err
+    assert not Path("out").exists()
+
+
 def test_a_grid_s_values_may_have_commas(command):
+    toy.write_data()
     Path("toy.ini").write_text(toy.INI)
     trials = plan_trials(
         "toy.ini", Overrides(), ["optimizer.betas=(0.9, 0.99),(0.8, 0.9)", "name='a,b',c/d"], 2
@@ -74,6 +101,9 @@ def test_a_sweep_outlives_a_failure_and_finishes_what_is_missing(command, monkey
         "0.01",
         "0.02",
     ]
+    Path("val.target").write_text(Path("val.source").read_text().upper())
+    outcome = command("sweep", "toy.ini", "--grid", "optimizer.lr=0.01", status=1)
+    assert "of which 0 are finished" in outcome.err and "changed" in outcome.err
 
 
 @pytest.mark.slow
