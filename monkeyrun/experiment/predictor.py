@@ -39,6 +39,8 @@ class Predictor:
         beam: int | None = None,
         nbest: int | None = None,
     ) -> None:
+        if any(number is not None and number < 1 for number in (beam, nbest)):
+            raise UserError("beam and nbest must be at least 1")
         experiments = [model.load(model.build(device, ["train_dataset"])) for model in models]
         self._templates = [template_of(experiment) for experiment in experiments]
         settings = experiments[0].settings
@@ -72,7 +74,8 @@ class Predictor:
         """
         if isinstance(lines, str):
             raise TypeError("predict takes a list of lines, not one string")
-        lines, start = list(lines), start or Location("input", 1)
+        lines = [line.removeprefix("\ufeff") for line in lines]
+        start = start or Location("input", 1)
         with self._lock:
             dataset, *others = (self._dataset(own, lines, start) for own in self._templates)
             for name in self._needed if others else ():

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import threading
 import time
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
 
@@ -25,18 +27,19 @@ class Service:
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         self._experiment = stored.load(stored.build(device, ["train_dataset"]))
         self._template = template_of(self._experiment)
+        self._settings = replace(self._experiment.settings, evaluation=())
         self._threads = torch.get_num_threads()
         self._lock = threading.Lock()
 
     def answer(self, request: object) -> dict[str, Any]:
-        if not isinstance(request, dict) or not all(isinstance(v, list) for v in request.values()):
+        series = request if isinstance(request, dict) else {}
+        if not series or not all(isinstance(examples, list) for examples in series.values()):
             raise UserError("send a JSON object with a list of examples for each series")
-        items = {name: [self._item(name, item) for item in own] for name, own in request.items()}
+        items = {name: [self._item(name, item) for item in own] for name, own in series.items()}
         dataset = self._template.with_items(items)
-        experiment = self._experiment
         with self._lock:
             torch.set_num_threads(self._threads)  # each thread has a setting of its own
-            evaluation = Evaluation([experiment.member], experiment.settings, dataset.series)
+            evaluation = Evaluation([self._experiment.member], self._settings, dataset.series)
             if not evaluation.runners:
                 evaluation.check(dataset)
             return dict(evaluation.run(dataset).outputs)
@@ -48,11 +51,11 @@ class Service:
             return self._template.parse(series, item)
         if isinstance(item, list) and all(isinstance(token, str) for token in item):
             return item
-        try:
-            return np.array(item, np.float32)
-        except (ValueError, TypeError, OverflowError):
-            cause = f"an example of {series} must be a string, or a list of tokens or of numbers"
-            raise UserError(cause) from None
+        with suppress(ValueError, TypeError, OverflowError):
+            if np.isfinite(numbers := np.array(item, np.float32)).all():  # null becomes NaN
+                return numbers
+        kinds = "a string, or a list of tokens or of finite numbers"
+        raise UserError(f"an example of {series} must be {kinds}")
 
 
 def web_application(service: Service) -> Any:

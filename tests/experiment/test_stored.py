@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import monkeyrun
+from monkeyrun.errors import UserError
 from monkeyrun.nn import FusedRNN
 from tests import toy
 
@@ -216,3 +217,11 @@ def test_exported_weights_fit_torch_nn_and_the_canonical_lists(train, command):
     assert_close(rnn(inputs)[0], module(inputs)[0])
     err = command("export", "out", "decoder", "x", "--format", "torch", status=2).err
     assert "gru_reset_before" in err
+
+
+def test_load_passes_over_a_bom_and_refuses_an_empty_search(train):
+    train()
+    plain, marked = monkeyrun.load("out", nbest=1).predict(["a b", "\ufeffa b"])
+    assert plain == marked
+    with pytest.raises(UserError, match="at least 1"):
+        monkeyrun.load("out", nbest=-1)
