@@ -4,6 +4,7 @@ A schedule maps the number of updates made so far to a value, and may be an opti
 """
 
 import bisect
+import logging
 import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -14,6 +15,8 @@ from torch import Tensor
 
 from monkeyrun.bounds import Count, Natural, Positive, Rate, Weight
 from monkeyrun.errors import UserError
+
+log = logging.getLogger(__name__)
 
 Schedule = Callable[[int], float]
 
@@ -34,7 +37,8 @@ def linear_decay(
 ) -> Schedule:
     """Rises to `learning_rate` over the warm-up, then falls to `final_rate` at `total_steps`."""
     if warmup_steps >= total_steps:
-        raise UserError("warmup_steps must be fewer than total_steps")
+        warmup_steps = total_steps // 10
+        log.warning("the warm-up would last all %d steps: it is cut to a tenth", total_steps)
 
     def rate(step: int) -> float:
         if step < warmup_steps:

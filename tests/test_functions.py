@@ -16,6 +16,12 @@ def test_linear_decay():
     assert [rate(n) for n in (0, 1, 2, 6, 10, 99)] == pytest.approx([0.5, 1, 1, 0.6, 0.2, 0.2])
 
 
+def test_a_warm_up_too_long_for_the_run_is_cut(caplog):
+    rate = functions.linear_decay(1.0, 20, warmup_steps=75)
+    assert [rate(step) for step in (0, 1, 11, 20)] == [0.5, 1, 0.5, 0]
+    assert "cut to a tenth" in caplog.text
+
+
 def test_inverse_sigmoid_decay():
     value = functions.inverse_sigmoid_decay(functions.global_step(), 2.0, 1.0, 3.0)
     assert [value(0), value(2), value(10**9)] == pytest.approx([7 / 3, 1 + 4 / (2 + math.e), 1])

@@ -48,6 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
         for path in split.split(",") if arguments.task == "translate" else [split]:
             if Path(path).is_dir() and arguments.task == "probe":
                 raise UserError(f"{path} is a folder", f"to probe it, write --model {path}")
+            if Path(path).exists() and not Path(path).is_file():
+                raise UserError(f"{path} is not a file", "name one, which training can read again")
             if not any(map(str.strip, read_lines(path))):
                 raise UserError(f"{path} is empty", "name a file of examples")
     recipe = importlib.import_module(f"monkeyrun.recipes.{arguments.task}")

@@ -27,16 +27,21 @@ def learn_vocabulary(files: Sequence[str], size: Count, encoding: str = "utf-8")
     lines = (line for path in files for line in read_lines(path, encoding))
     sample = [" ".join(normalize("NFC", line).split()) for line in islice(lines, _MOST_LINES)]
     model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(sample),
-        model_writer=model,
-        model_type="bpe",
-        vocab_size=size,
-        hard_vocab_limit=False,
-        character_coverage=0.99995,
-        normalization_rule_name="identity",  # outputs are compared with the references as they are
-        minloglevel=2,
-    )
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sample),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=0.99995,
+            normalization_rule_name="identity",  # outputs are compared with references as they are
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        cause = f"SentencePiece cannot learn {size} subwords: {str(error).rpartition('] ')[2]}"
+        fix = "give it text, and a size above the number of different characters in it"
+        raise UserError(cause, fix, key="size") from None
     processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
     pieces = map(processor.id_to_piece, range(len(processor)))
     return Vocabulary(pieces, segmenter=model.getvalue())

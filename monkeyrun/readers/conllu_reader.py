@@ -12,6 +12,7 @@ from monkeyrun.readers.reader import FileReader, Normalization, normalize
 
 _COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+_METADATA = re.compile(r"# *([\w.]+ +=|newdoc|newpar)")
 
 
 def conllu_reader(
@@ -46,25 +47,26 @@ def conllu_reader(
 
 
 def token_per_line_reader(
-    column: int, encoding: str = "utf-8", normalization: Normalization = "NFC"
+    column: int, encoding: str = "utf-8", normalization: Normalization = "NFC", header: bool = False
 ) -> FileReader:
     """One column, counted from 1, of lines such as a token and its tag, as in CoNLL-2003.
 
-    Columns are parted by tabs or, in a line without any, by spaces. `-DOCSTART-` is skipped.
+    Columns are parted by tabs or, in a line without any, by spaces. Skipped are `-DOCSTART-`,
+    comments such as `# id = 1` above a sentence, and with `header` the first other line.
     """
     if column < 1:
         raise UserError("columns are counted from 1", "use 1 for the first", key="column")
 
     def token(line: str, position: int) -> str | None:
         cells = line.split("\t") if "\t" in line else [cell for cell in line.split(" ") if cell]
-        if cells[0] == "-DOCSTART-":
+        if cells[0] == "-DOCSTART-" or (not position and _METADATA.match(line)):
             return None
         if column > len(cells):
             cause = f"column {column} is missing: the line has {len(cells)}"
             raise UserError(cause, "complete the line, parting its columns by tabs")
         return cells[column - 1].strip(" ")
 
-    return _SentenceReader(token, encoding, normalization)
+    return _SentenceReader(token, encoding, normalization, header)
 
 
 @dataclass(frozen=True)
@@ -74,14 +76,16 @@ class _SentenceReader(FileReader):
     token: Callable[[str, int], str | None]
     encoding: str
     normalization: Normalization
+    header: bool = False
 
     def records(self, path: str) -> Iterator[tuple[int, list[str]]]:
         sentence: list[str] = []
-        start = 0
+        start, awaits_header = 0, self.header
         for number, line in enumerate(read_lines(path, self.encoding), 1):
             if line := line.rstrip(" \t").lstrip(" "):
                 start = start if sentence else number
-                sentence += self._tokens(line, len(sentence), path, number)
+                sentence += [] if awaits_header else self._tokens(line, len(sentence), path, number)
+                awaits_header = awaits_header and bool(_METADATA.match(line))
             elif sentence:
                 yield start, sentence
                 sentence = []

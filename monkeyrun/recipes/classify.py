@@ -4,7 +4,8 @@ from statistics import fmean
 
 from monkeyrun.errors import Location, UserError
 from monkeyrun.recipes import ini
-from monkeyrun.recipes.tables import Symbols, Table, characters
+from monkeyrun.recipes.symbols import Symbols, characters
+from monkeyrun.recipes.tables import Table
 
 _SPELT_WORDS = """\
 [embedded]
@@ -33,17 +34,11 @@ embedding_size=64
 
 def write(request: ini.Request) -> str:
     table = Table.read(*request.splits().values())
-    varied = [index for index, column in enumerate(table.columns) if len(set(column)) > 1]
-    if len(varied) < 2:
-        fix = "give texts of at least two classes"
-        raise UserError("found no column of labels", fix, where=Location(request.train))
-    label = min(reversed(varied), key=lambda index: len(set(table.columns[index])))
-    others = (index for index in varied if index != label)
-    text = max(others, key=lambda index: sum(map(len, table.columns[index])))
+    text, label = _roles(table, request.train)
     texts, labels = table.columns[text], table.columns[label]
     of_words = fmean(len(cell.split()) for cell in texts) >= 4
-    symbols = Symbols("The longest column, as words.", None) if of_words else characters(texts)
-    reason = f"The labels: this column has the fewest values, {len(set(labels))}."
+    symbols = Symbols("Words.", None) if of_words else characters(texts)
+    reason = f"Labels: {len(set(labels)):,} different ones."
     whole = None
     if any(" " in cell for cell in labels):
         whole = next(mark for mark in "|~^¦\x1f" if mark not in "".join(labels))
@@ -75,9 +70,10 @@ output_series="label"
 """
     return "\n".join(
         [
-            ini.main_section(request, "classify", '[("label", evaluators.Accuracy)]', budget),
-            table.reader_section("text", text, symbols),
-            table.reader_section("label", label, Symbols(reason, whole)),
+            ini.main_section(request, "classify", ini.evaluation("label", ["Accuracy"]), budget),
+            *table.reader_sections(
+                {"text": (text, symbols), "label": (label, Symbols(reason, whole))}
+            ),
             ini.columns_of_one_file(request, ["text", "label"], len(texts)),
             *map(ini.vocabulary_section, ["text", "label"]),
             (_SPELT_WORDS if of_words else _CHARACTERS).format(limit=limit),
@@ -85,3 +81,18 @@ output_series="label"
             ini.trainer_sections("classifier", 0.003, budget),
         ]
     )
+
+
+def _roles(table: Table, path: str) -> tuple[int, int]:
+    """The columns of texts and labels: as named, or else the longest and the least varied."""
+    columns = table.columns
+    text, label = table.named("text"), table.named("label")
+    varied = [index for index in table.besides(text) if len(set(columns[index])) > 1]
+    if label is None and len(varied) > (text is None):
+        label = min(reversed(varied), key=lambda index: len(set(columns[index])))
+    if label is None or len(set(columns[label])) < 2:
+        fix = "give texts of at least two classes"
+        raise UserError("found no column of labels", fix, where=Location(path))
+    if text is None:
+        text = max(table.besides(label), key=lambda index: sum(map(len, columns[index])))
+    return text, label

@@ -70,6 +70,10 @@ logging_period={max(budget.steps // 20, 1)}
 """
 
 
+def evaluation(series: str, evaluators: Sequence[str]) -> str:
+    return "[" + ", ".join(f'("{series}", evaluators.{name})' for name in evaluators) + "]"
+
+
 def dataset_sections(
     request: Request, series: Sequence[str], data: Mapping[str, Sequence[str]], examples: int
 ) -> str:

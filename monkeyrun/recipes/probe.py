@@ -21,7 +21,7 @@ _LEAST_UPDATES = 1000
 
 
 def write(request: ini.Request) -> str:
-    corpus = Corpus.read(request.train)
+    corpus = Corpus.read(*request.splits().values())
     model = request.model or DEFAULT_MODEL
     if Path(model).is_file():  # an experiment's INI
         model = str(StoredModel(model).directory.path)

@@ -1,34 +1,33 @@
-"""A look at a user's table: its form, and the symbols that its columns are made of."""
+"""A look at a user's table: its form, its header and its columns."""
 
 from __future__ import annotations
 
 import csv
+import logging
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from statistics import fmean
-from unicodedata import normalize
 
 from monkeyrun.config.values import render
 from monkeyrun.errors import Location, UserError
-from monkeyrun.files import read_lines
+from monkeyrun.files import MAX_LINE_LENGTH, read_lines
 from monkeyrun.readers.plain_text_reader import column_separated_reader
-from monkeyrun.readers.reader import Normalization, Tokenizer
+from monkeyrun.recipes import headers
+from monkeyrun.recipes.symbols import Symbols
 
-_TITLES = frozenset(
-    "category class features form grapheme graphemes input ipa label lemma output phoneme "
-    "phonemes phones pronunciation sentence source src tags target text tgt transcription "
-    "word".split()
-)
+log = logging.getLogger(__name__)
+
+_MOST_COLUMNS = 20
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
 
 
 @dataclass(frozen=True)
 class Table:
     """The cells of a file by column, below its title rows and its `header`, if it has any."""
 
-    delimiter: str
-    quoted: bool
+    form: _Form
     title_rows: int
     header: list[str] | None
     columns: list[list[str]]
@@ -36,45 +35,55 @@ class Table:
     @classmethod
     def read(cls, path: str, *others: str) -> Table:
         """The `others` are to be read in the same way."""
-        first_lines = list(islice(read_lines(path), 1000))
-        delimiter, quoted, rows = _form([line for line in first_lines if line.strip()][:50], path)
-        table = cls(delimiter, quoted, _title_rows(first_lines, delimiter), None, [])
-        width = min(Counter(map(len, rows)).most_common(1)[0][0], 20)
-        columns = [list(table._cells(path, index)) for index in range(width)]
+        form = _Form.of(path, *others)
+        width = min(form.usual_width(path)[0], _MOST_COLUMNS)
+        columns = [list(form.cells(path, index)) for index in range(width)]
         while columns and not any(columns[-1]):
             columns.pop()
         if len(columns) < 2 or len(columns[0]) < 3:
             cause = "expected at least two columns, and three rows"
             raise UserError(cause, "put one example on each line", where=Location(path))
-        header = [column.pop(0) for column in columns] if _has_header(columns) else None
-        table = replace(table, header=header, columns=columns)
-        for other in others:
-            table._check_top(other)
-        return table
+        has_header = _has_header(form, path, columns, others)
+        header = [column.pop(0) for column in columns] if has_header else None
+        return cls(form, form.title_rows(path), header, columns)
 
-    def _cells(self, path: str, index: int) -> Iterator[str]:
-        """The experiment's own reader, which reports each faulty row, keeps a cell as one token."""
-        form = self.delimiter, '"' if self.quoted else None
-        reader = column_separated_reader(
-            index + 1, *form, separator="\0", skip_rows=self.title_rows
-        )
-        return map("".join, reader([path]))
+    def named(self, series: str) -> int | None:
+        """The column that the header gives one of the series' usual names."""
+        names = self._names()
+        return next((names.index(name) for name in headers.ROLES[series] if name in names), None)
 
-    def _check_top(self, path: str) -> None:
-        """Skipping a header that is not there would lose an example."""
-        title_rows = _title_rows(list(islice(read_lines(path), 1000)), self.delimiter)
-        if title_rows != self.title_rows or (
-            self.header and next(self._cells(path, 0)).casefold() != self.header[0].casefold()
-        ):
-            cause = "its title and header rows are not those of the training file"
-            raise UserError(cause, "give all files the same, or none", where=Location(path, 1))
+    def besides(self, *taken: int | None) -> list[int]:
+        """The other columns, first those with a usual name, and without the rows' ids."""
+        names = self._names()
+        usable = [i for i, name in enumerate(names) if name != "id" and not self._numbers_rows(i)]
+        if len(usable) < 2:
+            usable = list(range(len(names)))
+        if sum(names[index] in headers.TITLES for index in usable) > 1:
+            usable.sort(key=lambda index: names[index] not in headers.TITLES)
+        return [index for index in usable if index not in taken]
 
-    def reader_section(self, series: str, index: int, symbols: Symbols) -> str:
-        kind = "csv_reader" if self.quoted else "tsv_reader"
+    def _numbers_rows(self, index: int) -> bool:
+        cells = self.columns[index]
+        return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+
+    def _names(self) -> list[str]:
+        return [name.casefold() for name in self.header or [""] * len(self.columns)]
+
+    def reader_sections(self, series: Mapping[str, tuple[int, Symbols]]) -> list[str]:
+        """For each series, given its column and symbols. The log says what each column is for."""
+        roles = {index: f"the {name}" for name, (index, _) in series.items()}
+        for index, cells in enumerate(self.columns):
+            role = roles.get(index, "not read")
+            log.info("column %d, such as %.40r, is %s", index + 1, cells[0], role)
+        return [self._reader_section(name, *column) for name, column in series.items()]
+
+    def _reader_section(self, series: str, index: int, symbols: Symbols) -> str:
+        delimiter, quoted = self.form.delimiter, self.form.quoted
+        kind = "csv_reader" if quoted else "tsv_reader"
         lines = [f"; {symbols.reason}", f"[{series}_column]"]
         lines += [f"class=readers.plain_text_reader.{kind}", f"column={index + 1}"]
-        if self.delimiter != ("," if self.quoted else "\t"):
-            lines.append(f'delimiter="{repr(self.delimiter)[1:-1]}"')
+        if delimiter != ("," if quoted else "\t"):
+            lines.append(f'delimiter="{repr(delimiter)[1:-1]}"')
         if self.title_rows:
             lines.append(f"skip_rows={self.title_rows}")
         if self.header:
@@ -86,85 +95,94 @@ class Table:
         return "\n".join(lines) + "\n"
 
 
-def _title_rows(lines: Sequence[str], delimiter: str) -> int:
-    """How many lines at the top have a single cell, blank ones between them included."""
-    count = 0
-    for number, line in enumerate(lines[:10], 1):
-        filled = [cell for cell in line.split(delimiter) if cell.strip(' "')]
-        if len(filled) > 1 or line.startswith("sep="):  # the reader needs Excel's own first line
-            break
-        count = number if filled else count
-    return count
-
-
-def _form(lines: Sequence[str], path: str) -> tuple[str, bool, list[list[str]]]:
-    """The delimiter, whether cells may be quoted, and the first rows."""
-    if 2 * sum("\t" in line for line in lines) > len(lines):
-        rows = [line.split("\t") for line in lines]
-        cells = [cell for row in rows for cell in row if cell]
-        return "\t", all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells), rows
-    forms = []
-    for delimiter in ",;":
-        rows = list(csv.reader((line[:100_000] for line in lines), delimiter=delimiter))
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        forms += [(count, delimiter, rows) for _, count in widths.most_common(1)]
-    count, delimiter, rows = max(forms, default=(0, "", []))
-    if 2 * count <= len(lines):
-        fix = "separate them by tabs, commas or semicolons"
-        raise UserError("found no columns", fix, where=Location(path, 1))
-    return delimiter, True, rows
-
-
-def _has_header(columns: Sequence[Sequence[str]]) -> bool:
-    """The first row names the columns, or is of another kind than the others in one of them."""
-    if all(column[0].casefold() in _TITLES for column in columns):
+def _has_header(form: _Form, path: str, columns: list[list[str]], others: Sequence[str]) -> bool:
+    """All files must agree, or an example would be skipped, or a header scored as one."""
+    top = form.top(path, len(columns))
+    tops = {other: form.top(other, len(columns)) for other in others}
+    for other, own in tops.items():
+        has_titles = any(map(headers.has_known_titles, top[:1] + own[:1]))
+        if form.title_rows(other) != form.title_rows(path) or (has_titles and own[:1] != top[:1]):
+            cause = "its title and header rows are not those of the training file"
+            raise UserError(cause, "give all files the same, or none", where=Location(other, 1))
+    is_everywhere = all(own[:1] == top[:1] for own in tops.values())
+    if is_everywhere and (
+        headers.has_known_titles(top[0]) or any(own != top for own in tops.values())
+    ):
         return True
-    kinds = (Counter(column[1:]) for column in columns)
-    pairs = zip(columns, kinds, strict=True)
-    if any(column[0] not in own and min(own.values()) >= 3 for column, own in pairs):
-        return True
-    return any(map(_starts_with_a_stranger, columns))
-
-
-def _starts_with_a_stranger(cells: Sequence[str]) -> bool:
-    """The first cell has a symbol of its own, which hardly any other cell has."""
-    symbols = small_symbols(cells)
-    rows = [
-        set(tokens) for tokens in map(Tokenizer(symbols.separator, symbols.normalization), cells)
-    ]
-    counts = Counter(symbol for row in rows for symbol in row)
-    strange = [any(counts[symbol] == 1 for symbol in row) for row in rows]
-    return strange[0] and sum(strange) <= 1 + len(rows) / 100 and len(rows) >= 20
+    stands_out = headers.first_row_stands_out(columns)
+    if stands_out and not is_everywhere:
+        log.warning("%s: the first row is read as an example; if it is a header, delete it", path)
+    return stands_out and is_everywhere
 
 
 @dataclass(frozen=True)
-class Symbols:
-    """How a column's cells are split, and why."""
+class _Form:
+    """How lines are cut into cells."""
 
-    reason: str
-    separator: str | None
-    normalization: Normalization = "NFC"
+    delimiter: str
+    quoted: bool
 
-    def lengths(self, cells: Sequence[str]) -> list[int]:
-        return [len(tokens) for tokens in map(Tokenizer(self.separator, self.normalization), cells)]
+    @classmethod
+    def of(cls, path: str, *others: str) -> _Form:
+        tabs = cls("\t", _has_quoted_cells([path, *others]))
+        rows = tabs._first_rows(path)
+        if 2 * sum(len(row) > 1 for row in rows) > len(rows):
+            return tabs
+        form = max(cls(";", True), cls(",", True), key=lambda form: form.usual_width(path)[1])
+        if form.usual_width(path)[1] <= 0.5:
+            fix = "separate them by tabs, commas or semicolons"
+            raise UserError("found no columns", fix, where=Location(path, 1))
+        return form
 
+    def usual_width(self, path: str) -> tuple[int, float]:
+        """The commonest number of cells above one, and the share of rows that have it."""
+        rows = self._first_rows(path)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return next(((width, count / len(rows)) for width, count in widths.most_common()), (0, 0))
 
-def characters(cells: Sequence[str]) -> Symbols:
-    """In the normal form with clearly fewer of them: decomposing shares what letters share."""
-    composed, decomposed = (len(set(normalize(form, "".join(cells)))) for form in ("NFC", "NFD"))
-    space = ", the space among them" if any(" " in cell for cell in cells) else ""
-    if decomposed < 0.9 * composed:
-        return Symbols(
-            f"Characters{space}: {decomposed} in NFD, against {composed:,} in NFC.", "", "NFD"
+    def title_rows(self, path: str) -> int:
+        """How many lines at the top have a single cell, blank ones between them included."""
+        count = 0
+        for last_line, row in islice(self._rows(path), 10):
+            filled = sum(bool(cell.strip()) for cell in row)
+            if filled > 1 or "".join(row).startswith("sep="):  # the reader needs Excel's own line
+                break
+            count = last_line if filled else count
+        return count
+
+    def cells(self, path: str, index: int) -> Iterator[str]:
+        """The experiment's own reader, which reports each faulty row, keeps a cell as one token."""
+        form = self.delimiter, '"' if self.quoted else None
+        skipped = self.title_rows(path)
+        reader = column_separated_reader(index + 1, *form, separator="\0", skip_rows=skipped)
+        return map("".join, reader([path]))
+
+    def top(self, path: str, width: int) -> list[list[str]]:
+        """The first two rows below the title, in lower case."""
+        skipped = self.title_rows(path)
+        rows = (row for line, row in self._rows(path) if line > skipped and "".join(row).strip())
+        rows = (row for row in rows if not row[0].startswith("sep="))
+        return [[cell.strip().casefold() for cell in row[:width]] for row in islice(rows, 2)]
+
+    def _first_rows(self, path: str) -> list[list[str]]:
+        return list(islice((row for _, row in self._rows(path) if "".join(row).strip()), 50))
+
+    def _rows(self, path: str) -> Iterator[tuple[int, list[str]]]:
+        """Those of the first lines, each after the number of its last line. None is refused."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+        rows = csv.reader(
+            islice(read_lines(path), 1000),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
         )
-    return Symbols(f"Characters{space}: {composed:,} different ones.", "")
+        return ((rows.line_num, row) for row in rows)
 
 
-def small_symbols(cells: Sequence[str]) -> Symbols:
-    """Symbols that the file separates by spaces, such as phones, or else characters."""
-    tokens = [token for cell in cells for token in cell.split()]
-    kinds = len(set(tokens))
-    are_few = kinds <= min(1000, len(tokens) / 10) or fmean(map(len, tokens or [""])) <= 2.2
-    if len(tokens) > 1.5 * len(cells) and are_few:
-        return Symbols(f"Symbols between spaces: {kinds:,} different ones.", None)
-    return characters(cells)
+def _has_quoted_cells(paths: Sequence[str]) -> bool:
+    """In text with tabs, quotes are text, unless a spreadsheet would have put each one there."""
+    text = "\n".join(line for path in dict.fromkeys(paths) for line in read_lines(path))
+    if '"' in _QUOTED_CELL.sub("", text):
+        return False
+    cells = _QUOTED_CELL.findall(text)
+    return 2 * len(cells) > text.count("\n") or any(set(cell) & set('",;\n') for cell in cells)

@@ -1,5 +1,9 @@
 """Sentences to sentences, through learnt subwords."""
 
+import math
+from dataclasses import dataclass
+from typing import Self
+
 from monkeyrun.config.values import render
 from monkeyrun.errors import UserError
 from monkeyrun.files import read_lines
@@ -8,9 +12,42 @@ from monkeyrun.recipes import ini
 _SIDES = ("source", "target")
 
 
+@dataclass(frozen=True)
+class _Text:
+    """One side of the corpus. In a script without spaces, two characters count as a word."""
+
+    lengths: list[int]
+    characters: int
+    has_spaces: bool
+    is_tokenized: bool
+
+    @classmethod
+    def read(cls, path: str) -> Self:
+        words, letters = [], []
+        characters: set[str] = set()
+        stops = spaced_stops = 0
+        for line in map(str.strip, read_lines(path)):
+            words.append(len(line.split()))
+            letters.append(len(line))
+            characters.update(line)
+            stops, spaced_stops = stops + line.endswith("."), spaced_stops + line.endswith(" .")
+        has_spaces = sum(words) - len(words) > 0.04 * sum(letters)
+        lengths = words if has_spaces else [math.ceil(count / 2) for count in letters]
+        return cls(lengths, len(characters), has_spaces, 2 * spaced_stops > stops)
+
+    def bleu_tokenizer(self) -> tuple[str, str]:
+        """sacrebleu's name for it, and the reason."""
+        if not self.has_spaces:
+            return "char", "have no spaces, so BLEU counts characters"
+        if self.is_tokenized:
+            return "none", "are tokenized already"
+        return "13a", "are raw text, which BLEU tokenizes"
+
+
 def write(request: ini.Request) -> str:
     files = {split: _pair(argument) for split, argument in request.splits().items()}
-    source, target = ([len(line.split()) for line in read_lines(path)] for path in files["train"])
+    texts = list(map(_Text.read, files["train"]))
+    source, target = (text.lengths for text in texts)
     if len(source) != len(target) or not source:
         counts = (
             f"{files['train'][0]} has {len(source)} lines, and {files['train'][1]} {len(target)}"
@@ -18,7 +55,7 @@ def write(request: ini.Request) -> str:
         raise UserError(counts, "give each sentence and its translation the same line")
     words = sum(target)
     # A subword should be seen often enough to be learnt.
-    subwords = min(max(round(words / 80, -2), 300), 16_000)
+    subwords = min(max(100 * round(words / 8000), 300), 16_000)
     size, dropout = (256, 0.3) if words < 3_000_000 else (512, 0.15)
     limit = 2 * ini.length_limit(source + target)
     budget = ini.Budget(len(source), 64, epochs=18, least=1000, most=300_000)
@@ -27,28 +64,28 @@ def write(request: ini.Request) -> str:
         for split, paths in files.items()
     }
     series = [*_SIDES, *(f"{side}_pieces" for side in _SIDES)]
-    tokenized = _is_tokenized(files["train"][1])
+    tokenizer, reason = texts[1].bleu_tokenizer()
     splitters = (
         f"""\
 [{side}_vocabulary]
 class=processors.sentencepiece.learn_vocabulary
 files=[{render(path)}]
-size={subwords:.0f}
+size={max(subwords, text.characters + subwords // 2)}
 
 [{side}_splitter]
 class=processors.sentencepiece.SentencePiecePreprocessor
 vocabulary=<{side}_vocabulary>
 """
-        for side, path in zip(_SIDES, files["train"], strict=True)
+        for side, path, text in zip(_SIDES, files["train"], texts, strict=True)
     )
     model = f"""\
 [joiner]
 class=processors.sentencepiece.SentencePiecePostprocessor
 
-; The references {"are tokenized already" if tokenized else "are raw text, which BLEU tokenizes"}.
+; The references {reason}.
 [BLEU]
 class=evaluators.SacreBLEUEvaluator
-tokenize="{"none" if tokenized else "13a"}"
+tokenize="{tokenizer}"
 force=True
 
 [encoder]
@@ -108,8 +145,3 @@ def _pair(argument: str) -> list[str]:
     if len(paths) != 2:
         raise UserError(f"{argument} is not two files", "write SOURCE,TARGET with one comma")
     return paths
-
-
-def _is_tokenized(path: str) -> bool:
-    endings = [line.rstrip()[-2:] for line in read_lines(path) if line.rstrip().endswith(".")]
-    return 2 * endings.count(" .") > len(endings)

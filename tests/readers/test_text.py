@@ -43,6 +43,11 @@ CLEAN = [
     (conllu_reader("form"), TREES, [["é", "#"], ["b"]]),
     (conllu_reader(4), TREES, [["ADP", "DET"], ["X"]]),
     (token_per_line_reader(2), "-DOCSTART- O\n\na B\n# O\n\n\nc d\tI\n", [["B", "O"], ["I"]]),
+    (
+        token_per_line_reader(2, header=True),
+        "# newdoc\nw t\n# O\n\n# id = 2\nb I\n",
+        [["O"], ["I"]],
+    ),
     (FloatVectorReader, "1 -2.5\n\n1e2\n", [[1, -2.5], [100]]),
 ]
 

@@ -1,13 +1,15 @@
 """Each task from the user's files to predictions of a moved directory."""
 
+import csv
+import pkgutil
 import random
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from monkeyrun.experiment.configuration import Configuration
-from monkeyrun.readers.plain_text_reader import tsv_reader
 from tests import toy
 
 BRIEFLY = ["-v", "steps=60", "-s", "rate.warmup_steps=5", "-s", "batch_size=16"]
@@ -17,6 +19,11 @@ SMALL = toy.sets("encoder.rnn_size=24", "decoder.rnn_size=32", "rate.learning_ra
 def words(count, letters="abcd"):
     generator = random.Random(0)
     return ["".join(generator.choices(letters, k=generator.randint(2, 3))) for _ in range(count)]
+
+
+def read(section, path):
+    keys = {key: section.get(key) for key in section.entries if key != "class"}
+    return list(pkgutil.resolve_name(f"monkeyrun.{section.get('class')}")(**keys)([path]))
 
 
 @pytest.fixture
@@ -45,6 +52,7 @@ def test_transduce(init, predictions):
     Path("a.tsv").write_text("".join(f"{w}\t{' '.join(w.upper())}\n" for w in words(200)))
     sections = init("transduce", "a.tsv")
     assert [sections[f"{s}_column"].get("separator") for s in ("source", "target")] == ["", None]
+    assert str(sections["main"].get("evaluation")[-1][1]) == "evaluators.WER"
     assert predictions(["ab", "dc"], *SMALL) == ["A B", "D C"]
 
 
@@ -57,17 +65,20 @@ def test_transduce_with_features(init, predictions):
 
 
 @pytest.mark.parametrize(
-    "top", ["", "Wort\tAussprache\n", "My list\n\n", "My list\t\n\nmot\tprononciation\n"]
+    "top",
+    ["", "word\tipa\n", "Wort\tAussprache\n", "My list\n\n", "My list\t\n\nmot\tprononciation\n"],
 )
 def test_title_and_header_rows_are_no_examples(init, command, top):
     rows = "".join(f"{w}\t{' '.join(w.upper())}\n" for w in words(60))
     Path("a.tsv").write_text(top + rows)
     section = init("transduce", "a.tsv", "a.tsv")["source_column"]
-    keys = {key: section.get(key) for key in section.entries if key != "class"}
-    assert ["".join(item) for item in tsv_reader(**keys)(["a.tsv"])] == words(60)
+    assert read(section, "a.tsv") == list(map(list, words(60)))
     Path("bare.tsv").write_text(rows)
-    outcome = command("init", "transduce", "a.tsv", "bare.tsv", status=2 if top else 0)
-    assert ("bare.tsv:1: its title and header" in outcome.err) == bool(top)
+    is_sure = "list" in top or "word" in top
+    outcome = command("init", "transduce", "a.tsv", "bare.tsv", status=2 if is_sure else 0)
+    assert ("bare.tsv:1: its title and header" in outcome.err) == is_sure
+    assert ("if it is a header" in outcome.err) == ("Wort" in top)
+    assert "header=" not in outcome.out
 
 
 @pytest.mark.parametrize("third", ["id{}", "the same"])
@@ -77,6 +88,96 @@ def test_a_third_column_that_holds_no_features_is_left_alone(init, third):
     sections = init("transduce", "a.tsv")
     assert sections["target_column"].get("column") == 2
     assert "features_column" not in sections
+
+
+def test_a_header_is_known_by_heading_every_file(init, command):
+    rows = [f"{w}\t{w}\n" for w in words(60)]
+    for name, own in (("a", rows[:40]), ("b", rows[40:])):
+        Path(name).write_text("cab\tdab\n" + "".join(own))
+    assert init("transduce", "a", "b")["source_column"].get("header")
+    Path("b").write_text("source\ttarget\n" + "".join(rows))
+    assert "b:1: its title and header" in command("init", "transduce", "a", "b", status=2).err
+
+
+def test_a_rare_letter_makes_no_header_of_a_labelled_row(init):
+    rows = (f"{w}\t{'xy'[n % 2]}\n" for n, w in enumerate(["añ", *words(60)]))
+    Path("a.tsv").write_text("".join(rows))
+    assert not init("classify", "a.tsv")["text_column"].get("header")
+
+
+@pytest.mark.parametrize(
+    ("task", "header", "row", "columns"),
+    [
+        ("classify", "text,label,split", "{w},{three},{two}", {"text": 1, "label": 2}),
+        ("classify", "url,text,label", "a/long/way/{n},{w},{two}", {"text": 2, "label": 3}),
+        ("classify", "", "1000000{n},{w},{two}", {"text": 2, "label": 3}),
+        ("transduce", "id,word,ipa", "w{n},{w},{w}", {"source": 2, "target": 3}),
+        ("transduce", "target,source", "{w},{w}", {"source": 2, "target": 1}),
+        ("transduce", "form,lemma", "{w},{w}", {"source": 1, "target": 2}),
+        ("transduce", "word,url,ipa", "{w},a/{n},{w}", {"source": 1, "target": 3}),
+        ("transduce", "word,tags", "{w},{two}", {"source": 1, "target": 2}),
+        ("transduce", "", "{n},{w},{w}", {"source": 2, "target": 3}),
+        ("transduce", "", "{w},{w}{n},V;{two};{three};P{seven}", {"target": 2, "features": 3}),
+        ("transduce", "", "{w},V;{two};{three};P{seven},{w}{n}", {"target": 3, "features": 2}),
+    ],
+)
+def test_each_column_gets_its_role(command, init, task, header, row, columns):
+    rows = (
+        row.format(n=n, w=w, two="xy"[n % 2], three="klm"[n % 3], seven=n % 7)
+        for n, w in enumerate(words(42))
+    )
+    Path("a.tsv").write_text("\n".join([header, *rows]).replace(",", "\t"))
+    sections = init(task, "a.tsv")
+    assert {name: sections[f"{name}_column"].get("column") for name in columns} == columns
+    said = command("init", task, "a.tsv").err
+    assert all(re.search(f"column {n}, .* is the {name}", said) for name, n in columns.items())
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+@pytest.mark.parametrize("text", ["one\ntwo\nthree\nfour {}", 'he said "{}", and left'])
+def test_what_the_csv_module_writes_is_read_back(init, delimiter, quoting, text):
+    rows = [(text.format(word), n % 2) for n, word in enumerate(words(30))]
+    with Path("a.csv").open("w", newline="") as file:
+        csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(rows)
+    assert read(init("classify", "a.csv")["text_column"], "a.csv") == [t.split() for t, _ in rows]
+
+
+@pytest.mark.parametrize("odd", ['"', '"ab"', '"a" b', 'a "b, c"'])
+def test_quotes_in_plain_tsv_are_text(init, odd):
+    cells = [*words(30), odd]
+    Path("a.tsv").write_text("".join(f"{cell}\t{cell}\n" for cell in cells))
+    assert read(init("transduce", "a.tsv")["source_column"], "a.tsv") == list(map(list, cells))
+
+
+def test_translate_fits_a_script_without_spaces(init, command):
+    generator = random.Random(0)
+    letters = [chr(0x4E00 + n) for n in range(900)]
+    lines = ("".join(generator.choices(letters, k=70)) + "\n" for _ in range(100))
+    Path("a.zh").write_text("".join(lines))
+    Path("a.en").write_text("a short one\n" * 100)
+    sections = init("translate", "a.en,a.zh")
+    assert sections["BLEU"].get("tokenize") == "char"
+    assert sections["decoder"].get("max_output_len") > 70
+    command("check", "x.ini")
+    outcome = command("check", "x.ini", "-s", "target_vocabulary.size=300", status=2)
+    assert "cannot learn 300 subwords" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("top", "line"),
+    [
+        ("", "{n}\t{word}\t_\t_\t{tag}\t_\t0\t_\t_\t_"),
+        ("", "{n}\t{word}\t{tag}"),
+        ("Word\tPOS\n", "{word}\t{tag}"),
+    ],
+)
+def test_tag_finds_the_words_and_the_tags(init, top, line):
+    rows = [line.format(n=1, word="a", tag="X"), line.format(n=2, word="b", tag="Y")]
+    Path("a.txt").write_text(top + "\n".join(["# sent_id = 1", *rows, "\n"]) * 3)
+    sections = init("tag", "a.txt")
+    assert read(sections["words_column"], "a.txt") == [["a", "b"]] * 3
+    assert read(sections["tags_column"], "a.txt") == [["X", "Y"]] * 3
 
 
 def test_translate(init, predictions):
@@ -146,6 +247,8 @@ def test_it_finds_the_symbols_of_real_languages(shared, command, language, comme
         ("transduce", "\n", "is empty"),
         ("translate", "a\n", "SOURCE,TARGET"),
         ("tag", "word\n", "found no tags"),
+        ("tag", "a X\nb Y\nc X\n", "blank line after each sentence"),
+        ("tag", "a _\n\nb _\n", "every word has the tag _"),
         ("classify", "a,x\nb,x\nc,x\n", "no column of labels"),
     ],
 )
