@@ -52,6 +52,10 @@ class Section:
     def get(self, key: str, default: Value = None) -> Value:
         return self.entries[key].value if key in self.entries else default
 
+    def has_class(self, path: str) -> bool:
+        """Whether it names that class of monkeyrun, with the package's name or without."""
+        return str(self.get("class")).removeprefix("monkeyrun.") == path
+
     def place(self, key: str | None) -> Location:
         """The line of the key, or of the header if the section lacks it."""
         return self.entries[key].where if key in self.entries else self.where

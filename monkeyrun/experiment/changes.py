@@ -30,8 +30,7 @@ def identity(
     """What a resumable state records of its experiment."""
     binding = {("main", key) for key in _BINDING if key in configuration.main.entries}
     for section in configuration.sections_behind(_BINDING, skip=_FREE):
-        is_cache = str(section.get("class")).endswith("model.cache.Cached")
-        loose = [*_FREE, *["directory"] * is_cache]
+        loose = (*_FREE, "directory") if section.has_class("model.cache.Cached") else _FREE
         binding |= {(section.name, key) for key in section.entries if key not in loose}
     fixed: dict[str, str] = {}
     free: dict[str, str] = {}

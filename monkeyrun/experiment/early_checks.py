@@ -21,7 +21,7 @@ def _strings(value: Value) -> list[str]:
 
 
 def _is_dataset(section: Section) -> bool:
-    return str(section.get("class")).removeprefix("monkeyrun.") == "dataset.load"
+    return section.has_class("dataset.load")
 
 
 def data_paths(sections: Iterable[Section]) -> Iterator[tuple[Section, list[str]]]:
